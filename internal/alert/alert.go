@@ -1,0 +1,216 @@
+// Package alert tells a person what needs one, through a Slack-compatible
+// webhook. Alerts wait in Redis, so that the replicas send each one once
+// between them, and neither a restart nor an outage of the webhook loses it.
+package alert
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// maxRaised bounds the alerts held in memory while Redis is away.
+	maxRaised = 1000
+	// pollInterval is how soon a retry, or another replica's alert, is noticed.
+	pollInterval = time.Second
+	// lastWrite is how long a write may go on after its context has ended.
+	lastWrite = 2 * time.Second
+	// never is the Repeat of an alert that has none.
+	never = 100 * 365 * 24 * time.Hour
+)
+
+// Alert is one thing that needs a person.
+type Alert struct {
+	// ID names the occurrence. Alerts that share one are sent once.
+	ID string
+	// Text goes to the log and to a chat room: no personal data, no secret.
+	Text string
+	// Repeat is how long the ID stays spent. Zero is for good.
+	Repeat time.Duration
+}
+
+func (a Alert) spentUntil(now time.Time) time.Time { return now.Add(cmp.Or(a.Repeat, never)) }
+
+// Config configures a Sender.
+type Config struct {
+	Redis     redis.UniversalClient
+	Namespace string
+	// URL is the webhook, and a secret. Without it alerts are only logged, and
+	// Redis is not used.
+	URL string
+	Log *slog.Logger     // nil discards
+	Now func() time.Time // nil is time.Now
+}
+
+// Sender queues alerts and delivers them. It is safe for concurrent use.
+type Sender struct {
+	queue   queue
+	webhook webhook
+	log     *slog.Logger
+	now     func() time.Time
+
+	wakeStore, wakeDeliver chan struct{}
+
+	mu      sync.Mutex
+	raised  map[string]Alert // by ID, so that a flood of one leaves room for the others
+	dropped int
+	logged  *simplelru.LRU[string, time.Time] // ID to when it may be logged again
+}
+
+// New returns a Sender. Nothing is delivered until Run or Flush is called.
+func New(c Config) *Sender {
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	logged, _ := simplelru.NewLRU[string, time.Time](maxRaised, nil) // Fails only for a size below 1.
+	return &Sender{
+		queue: newQueue(c.Redis, c.Namespace),
+		webhook: webhook{
+			url:    c.URL,
+			source: strings.Trim(c.Namespace, "{}"),
+			client: &http.Client{
+				Timeout:       postTimeout,
+				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+			},
+		},
+		log:         cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
+		now:         c.Now,
+		wakeStore:   make(chan struct{}, 1),
+		wakeDeliver: make(chan struct{}, 1),
+		raised:      map[string]Alert{},
+		logged:      logged,
+	}
+}
+
+// Raise hands a to Run or Flush and returns at once, without any I/O. Until
+// one of them has stored it, a crash loses it.
+func (s *Sender) Raise(a Alert) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, held := s.raised[a.ID]; !held && len(s.raised) >= maxRaised {
+		s.dropped++
+		return
+	}
+	s.raised[a.ID] = a
+	signal(s.wakeStore)
+}
+
+// Enqueue logs a and stores it for delivery, unless its ID is spent. After an
+// error it is safe to call again.
+func (s *Sender) Enqueue(ctx context.Context, a Alert) error {
+	s.logOnce(ctx, a)
+	if s.webhook.url == "" {
+		return nil
+	}
+	displaced, err := s.queue.add(ctx, a, s.now())
+	if err != nil {
+		return err
+	}
+	if displaced != "" {
+		s.log.ErrorContext(ctx, "alert given up", "alert_id", displaced, "error", "the queue is full")
+	}
+	signal(s.wakeDeliver)
+	return nil
+}
+
+func (s *Sender) logOnce(ctx context.Context, a Alert) {
+	now := s.now()
+	s.mu.Lock()
+	until, _ := s.logged.Get(a.ID)
+	fresh := !now.Before(until)
+	if fresh {
+		s.logged.Add(a.ID, a.spentUntil(now))
+	}
+	s.mu.Unlock()
+	if fresh {
+		s.log.WarnContext(ctx, "alert", "alert_id", a.ID, "text", a.Text)
+	}
+}
+
+// Run stores and delivers alerts until ctx ends, and then stores what was
+// raised last. End it after whatever calls Raise.
+func (s *Sender) Run(ctx context.Context) {
+	// Two loops, so that a slow webhook keeps no alert waiting in memory.
+	var loops sync.WaitGroup
+	loops.Go(func() { s.repeat(ctx, s.wakeStore, s.storeRaised, "alerts cannot be stored") })
+	loops.Go(func() { s.repeat(ctx, s.wakeDeliver, s.deliverDue, "alerts cannot be delivered") })
+	loops.Wait()
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
+	defer cancel()
+	if err := s.storeRaised(ctx); err != nil {
+		s.log.ErrorContext(ctx, "alerts lost at shutdown", "error", err)
+	}
+}
+
+// Flush stores what was raised and tries what is due, stopping at the first
+// failure. What it could not deliver stays queued for any replica's Run.
+func (s *Sender) Flush(ctx context.Context) error {
+	return errors.Join(s.storeRaised(ctx), s.deliverDue(ctx))
+}
+
+// repeat logs only the first of a run of failures, and ignores wake during one.
+func (s *Sender) repeat(ctx context.Context, wake <-chan struct{}, step func(context.Context) error, complaint string) {
+	for failing := false; ; {
+		err := step(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil && !failing {
+			s.log.WarnContext(ctx, complaint, "error", err)
+		}
+		woken := wake
+		if failing = err != nil; failing {
+			woken = nil
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-woken:
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+func (s *Sender) storeRaised(ctx context.Context) error {
+	s.mu.Lock()
+	raised := slices.SortedFunc(maps.Values(s.raised), func(a, b Alert) int { return cmp.Compare(a.ID, b.ID) })
+	dropped := s.dropped
+	s.dropped = 0
+	s.mu.Unlock()
+	if dropped > 0 {
+		s.log.ErrorContext(ctx, "alerts dropped: too many wait to be stored", "count", dropped)
+	}
+
+	// All are logged first: with Redis away, the log is all that a person has.
+	for _, a := range raised {
+		s.logOnce(ctx, a)
+	}
+	for _, a := range raised {
+		if err := s.Enqueue(ctx, a); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		delete(s.raised, a.ID)
+		s.mu.Unlock()
+	}
+	return nil
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,149 @@
+package alert
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Alerts share Redis with the ledger, so all that they keep there is bounded.
+const (
+	maxQueued    = 1000
+	maxSpent     = 20_000
+	maxTextRunes = 1000
+)
+
+// format is the version of a stored message.
+const format = 1
+
+// message is an alert as it is stored.
+type message struct {
+	Format   int       `json:"v"`
+	Text     string    `json:"text"`
+	RaisedAt time.Time `json:"raised_at"`
+}
+
+// lease is one replica's turn to deliver a message. It is nothing more than the
+// alert's next due time, so a holder that dies needs no cleaning up after.
+type lease struct {
+	id, stored string
+	until      time.Time
+}
+
+// queue is the alerts' keys in Redis. Every script takes them in this order:
+//
+//	due       sorted set: ID by the time of its next attempt
+//	messages  hash: ID to message
+//	spent     sorted set: ID by the time from which it may be sent again
+type queue struct {
+	redis               redis.UniversalClient
+	keys                []string
+	maxQueued, maxSpent int
+}
+
+func newQueue(client redis.UniversalClient, namespace string) queue {
+	prefix := namespace + ":alerts:"
+	return queue{client, []string{prefix + "due", prefix + "messages", prefix + "spent"}, maxQueued, maxSpent}
+}
+
+var addScript = redis.NewScript(`
+local due, messages, spent = KEYS[1], KEYS[2], KEYS[3]
+local id, message, now, spentUntil, forGood = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
+local maxQueued, maxSpent = tonumber(ARGV[6]), tonumber(ARGV[7])
+
+local queued, mark = redis.call('ZCARD', due), redis.call('ZSCORE', spent, id)
+if redis.call('HEXISTS', messages, id) == 1 or (mark and tonumber(mark) > tonumber(now)) then
+	return ''
+end
+
+redis.call('ZREMRANGEBYSCORE', spent, '-inf', now)
+if redis.call('ZCARD', spent) >= maxSpent then
+	-- Forget the oldest one-off: a repeating alert, forgotten, would be sent again at once.
+	local oldest = redis.call('ZRANGEBYSCORE', spent, forGood, '+inf', 'LIMIT', 0, 1)[1]
+	redis.call('ZREM', spent, oldest or redis.call('ZRANGE', spent, 0, 0)[1])
+end
+local displaced = ''
+if queued >= maxQueued then
+	displaced = redis.call('ZRANGE', due, -1, -1)[1]
+	redis.call('ZREM', due, displaced)
+	redis.call('HDEL', messages, displaced)
+	redis.call('ZREM', spent, displaced)
+end
+redis.call('ZADD', spent, spentUntil, id)
+redis.call('HSET', messages, id, message)
+redis.call('ZADD', due, now, id)
+return displaced
+`)
+
+// add queues a unless its ID is spent or still queued. A full queue gives up
+// the alert whose turn is furthest off; add returns its ID.
+func (q queue) add(ctx context.Context, a Alert, now time.Time) (displaced string, err error) {
+	stored, err := json.Marshal(message{format, fmt.Sprintf("%.*s", maxTextRunes, a.Text), now.UTC()})
+	if err != nil {
+		return "", err
+	}
+	displaced, err = addScript.Run(ctx, q.redis, q.keys, a.ID, stored,
+		now.UnixMilli(), a.spentUntil(now).UnixMilli(), now.Add(never/2).UnixMilli(), q.maxQueued, q.maxSpent).Text()
+	if err != nil {
+		return "", fmt.Errorf("storing an alert: %w", err)
+	}
+	return displaced, nil
+}
+
+// Repeated after a lost reply, this takes a second alert, and the first is due
+// again when its lease ends.
+var claimScript = redis.NewScript(`
+local due, messages, now, leasedUntil = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
+local id = redis.call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, 1)[1]
+if not id then
+	return false
+end
+local message = redis.call('HGET', messages, id) or ''
+redis.call('ZADD', due, leasedUntil, id)
+return {id, message}
+`)
+
+// claim leases the alert that has been due longest, if any is.
+func (q queue) claim(ctx context.Context, now time.Time) (l lease, found bool, err error) {
+	until := now.Add(leaseTime)
+	reply, err := claimScript.Run(ctx, q.redis, q.keys, now.UnixMilli(), until.UnixMilli()).StringSlice()
+	if errors.Is(err, redis.Nil) {
+		return lease{}, false, nil
+	}
+	if err != nil {
+		return lease{}, false, fmt.Errorf("claiming an alert: %w", err)
+	}
+	return lease{id: reply[0], stored: reply[1], until: until}, true, nil
+}
+
+var removeScript = redis.NewScript(`
+local due, messages, id, message = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
+if (redis.call('HGET', messages, id) or '') == message then
+	redis.call('ZREM', due, id)
+	redis.call('HDEL', messages, id)
+end
+return 0
+`)
+
+// removeIfSame ends an alert, even under a lease that has run out, but leaves
+// alone a later one with the same ID.
+func (q queue) removeIfSame(ctx context.Context, l lease) error {
+	return removeScript.Run(ctx, q.redis, q.keys, l.id, l.stored).Err()
+}
+
+var postponeScript = redis.NewScript(`
+local due, id, leasedUntil, retryAt = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local score = redis.call('ZSCORE', due, id)
+if score and tonumber(score) == tonumber(leasedUntil) then
+	redis.call('ZADD', due, retryAt, id)
+end
+return 0
+`)
+
+func (q queue) postponeIfHeld(ctx context.Context, l lease, retryAt time.Time) error {
+	return postponeScript.Run(ctx, q.redis, q.keys, l.id, l.until.UnixMilli(), retryAt.UnixMilli()).Err()
+}

@@ -1,0 +1,82 @@
+package alert
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"stripe-provider/internal/printable"
+)
+
+// inert escapes Slack's three control characters, and breaks the bare mentions,
+// URLs and Markdown links that compatible servers act on whatever the body asks.
+var inert = strings.NewReplacer(
+	"&", "&amp;", "<", "&lt;", ">", "&gt;",
+	"@", "(at)", "://", "[:]//", "www.", "www[.]", "](", "] (",
+)
+
+type slackMessage struct {
+	Text        string `json:"text"`
+	Parse       string `json:"parse"`
+	Markdown    bool   `json:"mrkdwn"`
+	UnfurlLinks bool   `json:"unfurl_links"`
+}
+
+type webhook struct {
+	url    string
+	source string // tells live from test when both post to one room
+	client *http.Client
+}
+
+// post sends text once. Its errors are in our own words, since net/http's quote
+// the URL and a response can too.
+func (w webhook) post(ctx context.Context, text string) (retryAfter time.Duration, err error) {
+	text = inert.Replace(printable.Lines("[" + w.source + "] " + text))
+	body, err := json.Marshal(slackMessage{Text: text, Parse: "none"})
+	if err != nil {
+		return 0, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
+	if err != nil {
+		return 0, errors.New("the alert webhook's URL is malformed")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := w.client.Do(request)
+	if err != nil {
+		return 0, errors.New("the alert webhook " + symptom(err))
+	}
+	defer func() { _ = response.Body.Close() }()
+	_, _ = io.CopyN(io.Discard, response.Body, 4<<10) // So that the connection can be reused.
+	if response.StatusCode/100 == 2 {
+		return 0, nil
+	}
+	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+	return time.Duration(seconds) * time.Second, fmt.Errorf("the alert webhook answered %d", response.StatusCode)
+}
+
+func symptom(err error) string {
+	var (
+		dns         *net.DNSError
+		certificate *tls.CertificateVerificationError
+	)
+	switch {
+	case errors.As(err, &dns):
+		return "has a host name that does not resolve"
+	case errors.As(err, &certificate):
+		return "has a certificate that is not trusted"
+	case os.IsTimeout(err):
+		return "did not answer in time"
+	default:
+		return "could not be reached"
+	}
+}
