@@ -35,7 +35,7 @@ type PaymentAttempt struct {
 	UpdatedAt     Time    `json:"updated_at"`
 	CreatedAt     Time    `json:"created_at"`
 	State         State   `json:"state"`
-	Amount        Money   `json:"amount"`
+	Amount        *Money  `json:"amount"`
 	CustomerRef   *string `json:"customer_ref"`
 	PaymentMethod *string `json:"payment_method"`
 	CardBrand     *string `json:"card_brand"`

@@ -122,7 +122,8 @@ const (
 	PhaseExpired  Phase = "expired"
 )
 
-// Subscription answers get_subscription.
+// Subscription answers get_subscription. The optional fields of revision 1.2
+// are left out when unknown, since the page never shows one as null.
 type Subscription struct {
 	SubscriptionRef   string      `json:"subscription_ref"`
 	CustomerRef       string      `json:"customer_ref"`
@@ -135,10 +136,10 @@ type Subscription struct {
 	RenewalCount      int         `json:"renewal_count"`
 	CreatedAt         Time        `json:"created_at"`
 	LastCharge        *LastCharge `json:"last_charge"`
-	CanceledAt        Time        `json:"canceled_at"`
-	EndedAt           Time        `json:"ended_at"`
-	Price             *Money      `json:"price"`
-	PlanName          *string     `json:"plan_name"`
+	CanceledAt        Time        `json:"canceled_at,omitempty"`
+	EndedAt           Time        `json:"ended_at,omitempty"`
+	Price             *Money      `json:"price,omitempty"`
+	PlanName          *string     `json:"plan_name,omitempty"`
 	Attributes        Attributes  `json:"attributes,omitempty"`
 }
 

@@ -1,0 +1,173 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"stripe-provider/contract"
+)
+
+// pollBudget is how long an answer waits for news before it reports what is
+// stored. Chargeless gives get_operation 5 s.
+const pollBudget = 3 * time.Second
+
+var (
+	errConflict   = &contract.Error{Code: contract.IdempotencyConflict, Message: "This key was used before with other parameters."}
+	errInProgress = &contract.Error{Code: contract.InProgress, Message: "Another request with this key is still running."}
+)
+
+// Machine carries out mutations. A *contract.Error from it is the answer to
+// give; any other error leaves the outcome open.
+type Machine struct {
+	ledger    *Ledger
+	processor Processor
+	detached  sync.WaitGroup
+}
+
+// NewMachine returns a Machine that keeps ledger and acts on processor.
+func NewMachine(ledger *Ledger, processor Processor) *Machine {
+	return &Machine{ledger: ledger, processor: processor}
+}
+
+// Wait returns once the attempts that outlived their requests have ended. Call
+// it after the last request has.
+func (m *Machine) Wait() { m.detached.Wait() }
+
+// Execute runs request under key, or replays what key has done. It goes on
+// when ctx ends.
+func (m *Machine) Execute(ctx context.Context, key string, request contract.Mutation) (contract.Result, error) {
+	a, cancel := m.newAttempt(ctx)
+	defer cancel()
+
+	a.record = Record{Key: key, Request: request}
+	err := a.put(a.record.moved(Claimed, m.ledger.now(), "received", ""), write{lease: leaseTerm})
+	if errors.Is(err, errStale) && a.record.binds(request) {
+		if a.record.State == Pending {
+			return m.refresh(ctx, a.record).answer()
+		}
+		err = a.takeLease()
+	}
+	if err == nil {
+		err = a.run()
+	}
+
+	switch r := a.record; {
+	case r.State == "":
+		return nil, err
+	case !r.binds(request):
+		return nil, errConflict
+	case !r.State.runnable():
+		return r.answer()
+	case errors.Is(err, errStale) && r.leased():
+		return nil, errInProgress
+	default:
+		return nil, err
+	}
+}
+
+// takeLease fails with errStale if there is no work, or someone else has it.
+func (a *attempt) takeLease() error {
+	if !a.record.State.runnable() || a.record.leased() {
+		return errStale
+	}
+	return a.put(a.record, write{lease: leaseTerm})
+}
+
+// DryRun makes every check that Execute would, and changes nothing.
+func (m *Machine) DryRun(ctx context.Context, request contract.Mutation) (contract.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, attemptBudget)
+	defer cancel()
+	found, err := m.processor.Look(ctx, "", request)
+	if err != nil {
+		return nil, err
+	}
+	if found.Refusal != nil {
+		return nil, refusalError(*found.Refusal)
+	}
+	if err := m.ledger.wouldAdmit(ctx, request); err != nil {
+		return nil, err
+	}
+	return resultOf(request, nil, contract.StatusWouldSucceed, "", 0), nil
+}
+
+// Reject returns the answer to a body that could not be read. Where the body
+// names a target it stores the 400, so that get_operation does not invite a resend.
+func (m *Machine) Reject(ctx context.Context, key string, request contract.Mutation, invalid *contract.Error) error {
+	r, err := m.ledger.getComplete(ctx, key)
+	if errors.Is(err, ErrRebuilding) {
+		return invalid // unstored, since the key may have executed
+	}
+	if err == nil && r.State == "" {
+		if request.TargetRef == "" {
+			return invalid
+		}
+		next := Record{Key: key, Request: contract.Mutation{Kind: request.Kind, TargetRef: request.TargetRef}}
+		next = next.refused(contract.Refusal{Code: codeInvalidRequest, Message: invalid.Message}, m.ledger.now(), "")
+		r, err = m.ledger.putIfUnchanged(ctx, r, next, write{})
+	}
+	switch {
+	case err != nil && !errors.Is(err, errStale):
+		return err
+	case r.unreadableRequest():
+		return refusalError(*r.Refusal)
+	default:
+		return errConflict
+	}
+}
+
+// Operation answers get_operation. Chargeless never resends a key that we
+// hold, so this is also what finishes an interrupted one.
+func (m *Machine) Operation(ctx context.Context, key string) (contract.Operation, error) {
+	r, err := m.ledger.getComplete(ctx, key)
+	switch {
+	case err != nil:
+		return contract.Operation{}, err
+	case r.State == "":
+		return contract.Operation{IdempotencyKey: key, Status: contract.StatusUnknown}, nil
+	case r.State.runnable() && !r.leased():
+		r = m.resume(ctx, r)
+	case r.State == Pending, r.State == Succeeded && r.Request.Kind == contract.KindRefund:
+		r = m.refresh(ctx, r)
+	}
+	return r.operation(), nil
+}
+
+// resume starts an attempt with its full budget, and returns the record that
+// it leaves, or r if that takes too long.
+func (m *Machine) resume(ctx context.Context, r Record) Record {
+	done := make(chan Record, 1)
+	m.detached.Go(func() {
+		a, cancel := m.newAttempt(ctx)
+		defer cancel()
+		if a.record = r; a.takeLease() == nil {
+			_ = a.run() // its cause is in the record's steps
+		}
+		done <- a.record
+	})
+	select {
+	case after := <-done:
+		if after.State != "" {
+			return after
+		}
+	case <-time.After(pollBudget):
+	case <-ctx.Done():
+	}
+	return r
+}
+
+// refresh returns r with any news of its refund, or as it is if that fails.
+func (m *Machine) refresh(ctx context.Context, r Record) Record {
+	fetch, cancel := context.WithTimeout(ctx, pollBudget)
+	defer cancel()
+	e, err := m.processor.Fetch(fetch, r)
+	if err != nil {
+		return r
+	}
+	after, err := m.ledger.observe(ctx, r, e, "")
+	if err != nil || after.State == "" {
+		return r
+	}
+	return after
+}

@@ -1,0 +1,107 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"stripe-provider/contract"
+)
+
+// Observe brings records into line with effects just read from the processor,
+// and returns them in the same order. It is the one way in for such news,
+// whether from a send, a read, a webhook, the watcher or a rebuild.
+//
+// Beside ErrUnreadable it still returns every record that it could read.
+func (l *Ledger) Observe(ctx context.Context, effects ...Effect) ([]Record, error) {
+	keys := make([]string, len(effects))
+	for i, e := range effects {
+		keys[i] = e.Key
+	}
+	records, unreadable := l.Lookup(ctx, keys)
+	if records == nil {
+		return nil, unreadable
+	}
+	for i, e := range effects {
+		var err error
+		if records[i], err = l.observe(ctx, records[i], e, ""); err != nil && !errors.Is(err, ErrUnreadable) {
+			return nil, err
+		}
+	}
+	return records, unreadable
+}
+
+// observe needs no lease: an effect is a fact, whoever is working on the key.
+func (l *Ledger) observe(ctx context.Context, r Record, e Effect, requestID string) (Record, error) {
+	now := l.now()
+	// A race is lost only to a write that moved the record on, so few are.
+	for range 8 {
+		if r.State == "" && now.Sub(e.CreatedAt.UTC()) > l.cfg.Retention {
+			return r, nil // its record has expired, and is not wanted back
+		}
+		if r.State != "" && !r.State.runnable() && r.ProcessorRef != e.Ref {
+			if e.Status != contract.StatusFailed {
+				l.cfg.Notify(Contradicted, r)
+			}
+			return r, nil
+		}
+		next := r.after(e, now, requestID)
+		if next.State == r.State {
+			return r, nil
+		}
+		var err error
+		if r, err = l.putIfUnchanged(ctx, r, next, write{happened: e.CreatedAt}); !errors.Is(err, errStale) {
+			return r, err
+		}
+	}
+	return r, errStale
+}
+
+// after returns r once e is known. A stale e never moves it back.
+func (r Record) after(e Effect, now time.Time, requestID string) Record {
+	switch {
+	case r.State == "" || r.State.runnable():
+		return r.adopt(e, now, requestID)
+	case r.State == Pending && e.Status == contract.StatusSucceeded:
+		r.EffectiveAt = contract.TimeOf(now) // a refund does not say when it settled
+		return r.moved(Succeeded, now, "settled", requestID)
+	case r.State == Pending && e.Status == contract.StatusFailed:
+		return r.refused(refusalFailed, now, requestID)
+	case r.State == Succeeded && e.Status == contract.StatusFailed:
+		if r.ReversedAt = e.FailedAt; r.ReversedAt == 0 {
+			r.ReversedAt = contract.TimeOf(now)
+		}
+		return r.moved(Reversed, now, "failed after it had succeeded", requestID)
+	default:
+		return r
+	}
+}
+
+func (r Record) adopt(e Effect, now time.Time, requestID string) Record {
+	// A key is bound to what it executed, whatever was asked under it since.
+	// Only the reason can be edited at the processor, so where we sent it, or
+	// the stamp has lost it, ours stands.
+	stamped := e.Request
+	if r.State == Sent || stamped.Reason == "" {
+		stamped.Reason = r.Request.Reason
+	}
+	if stamped != r.Request {
+		r.Request = e.Request
+	}
+	r.ProcessorRef = e.Ref
+	note := "found its stamp"
+	if requestID != "" {
+		note = "executed"
+	}
+	switch e.Status {
+	case contract.StatusSucceeded:
+		r.EffectiveAt = e.EffectiveAt
+		return r.moved(Succeeded, now, note, requestID)
+	case contract.StatusFailed:
+		// No success is on record, so this is a refusal and not a reversal.
+		r.Unwitnessed = r.State != Sent
+		return r.refused(refusalFailed, now, requestID)
+	default:
+		return r.moved(Pending, now, note, requestID)
+	}
+}

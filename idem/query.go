@@ -1,0 +1,150 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Lookup returns the record of each key, in one round trip. A key with none
+// has an empty State; so has one that cannot be read, which also fails the call
+// with ErrUnreadable.
+func (l *Ledger) Lookup(ctx context.Context, keys []string) ([]Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	pipe := l.cfg.Redis.Pipeline()
+	replies := make([]*redis.MapStringStringCmd, len(keys))
+	for i, key := range keys {
+		replies[i] = pipe.HGetAll(ctx, l.recordKey(key))
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, storeError(err)
+	}
+	records := make([]Record, len(keys))
+	var unreadable error
+	for i, key := range keys {
+		var err error
+		if records[i], err = decode(key, replies[i].Val()); err != nil {
+			unreadable = err
+		}
+	}
+	return records, unreadable
+}
+
+// Since is the time by which a record is listed: its receipt while it is open,
+// and its last change afterwards.
+func (r Record) Since() time.Time {
+	if r.State.Open() {
+		return r.ReceivedAt
+	}
+	return r.UpdatedAt
+}
+
+// Records yields the records in state whose Since is between from and to,
+// newest first. It goes on past ErrUnreadable, and stops at any other error.
+func (l *Ledger) Records(ctx context.Context, state State, from, to time.Time) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		// Paging by score, not by rank, is unmoved by keys that come and go.
+		upTo, skip := to.UnixMilli(), int64(0)
+		for {
+			entries, err := l.cfg.Redis.ZRevRangeByScoreWithScores(ctx, l.indexKey(state), &redis.ZRangeBy{
+				Min: strconv.FormatInt(from.UnixMilli(), 10), Max: strconv.FormatInt(upTo, 10), Offset: skip, Count: 200,
+			}).Result()
+			if err != nil {
+				yield(Record{}, storeError(err))
+				return
+			}
+			if len(entries) == 0 {
+				return
+			}
+			keys := make([]string, len(entries))
+			for i, entry := range entries {
+				keys[i], _ = entry.Member.(string)
+				if score := int64(entry.Score); score != upTo {
+					upTo, skip = score, 0
+				}
+				skip++
+			}
+			records, err := l.Lookup(ctx, keys)
+			if err != nil && (!yield(Record{}, err) || !errors.Is(err, ErrUnreadable)) {
+				return
+			}
+			for _, r := range records {
+				if r.State == state && !yield(r, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Backlog is the keys in one open state.
+type Backlog struct {
+	State  State
+	Count  int64
+	Oldest time.Time // zero when there are none
+}
+
+// Status is the ledger as a whole.
+type Status struct {
+	// Complete means that a key with no record was never received, or never
+	// executed. It is false in a new or wiped ledger until the rebuild ends.
+	Complete bool
+	Paused   bool
+	Open     []Backlog
+}
+
+// Status reads the ledger's Status in one round trip.
+func (l *Ledger) Status(ctx context.Context) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	pipe := l.cfg.Redis.Pipeline()
+	complete, paused := pipe.HExists(ctx, l.controlKey(), "complete"), pipe.HExists(ctx, l.controlKey(), "paused")
+	open := []Backlog{{State: Claimed}, {State: Sent}, {State: Pending}}
+	var counts []*redis.IntCmd
+	var firsts []*redis.ZSliceCmd
+	for _, b := range open {
+		counts = append(counts, pipe.ZCard(ctx, l.indexKey(b.State)))
+		firsts = append(firsts, pipe.ZRangeWithScores(ctx, l.indexKey(b.State), 0, 0))
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return Status{}, storeError(err)
+	}
+	for i := range open {
+		open[i].Count = counts[i].Val()
+		for _, first := range firsts[i].Val() {
+			open[i].Oldest = time.UnixMilli(int64(first.Score)).UTC()
+		}
+	}
+	return Status{Complete: complete.Val(), Paused: paused.Val() || l.cfg.Paused, Open: open}, nil
+}
+
+// WhyOpen says in a sentence what an open key is waiting for.
+func (l *Ledger) WhyOpen(r Record) string {
+	switch late := l.windowClosed(r); {
+	case r.State == Pending:
+		return "The refund exists and has not settled. It is checked again until it does."
+	case !r.State.Open():
+		return ""
+	case r.leased():
+		return "An attempt is running."
+	case r.State == Claimed && late:
+		return "Nothing was sent, and the send window has closed. The next look refuses it."
+	case r.State == Claimed:
+		return "Nothing was sent yet. Chargeless's next retry or poll runs it, unless there is a pause."
+	case r.halted:
+		return "The processor knows this key with other parameters, so it is not sent again. A person must find out what ran."
+	case late:
+		return "A send may have run, no stamp was found, and the send window has closed. It stays in doubt until a stamp appears or a person resolves it."
+	default:
+		return "A send may have run. Chargeless's next retry or poll looks for its stamp, then sends the same key again."
+	}
+}
+
+func (l *Ledger) windowClosed(r Record) bool {
+	return !r.readAt.Before(r.ReceivedAt.Add(l.cfg.SendWindow))
+}

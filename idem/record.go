@@ -1,0 +1,197 @@
+// Package idem makes an idempotency key execute at most once. The Ledger is
+// the record, in Redis, of what was asked and what was answered; the Machine
+// moves a key through its states against a Processor, which is the record of
+// what happened. docs/guarantees.md has the rules and the state table.
+package idem
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"stripe-provider/contract"
+)
+
+// State is where a key stands. The zero State is a key with no record.
+type State string
+
+// The states. Each moves only to those below it, but for Sent back to Claimed.
+const (
+	// Claimed means that the key was received and no send can have run.
+	Claimed State = "claimed"
+	// Sent means that a send may have run, or may yet: the key is in doubt. It
+	// returns to Claimed only when the one send made is known not to have run.
+	Sent State = "sent"
+	// Pending means that the processor holds a refund and has not settled it.
+	Pending State = "pending"
+	// Succeeded means that the key took effect. Only a reversal moves it on.
+	Succeeded State = "succeeded"
+	// Refused means that the key has not executed and never will. It is final.
+	Refused State = "refused"
+	// Reversed means that a refund took effect and came back. It is final.
+	Reversed State = "reversed"
+)
+
+// States lists every state, in the order above.
+func States() []State { return []State{Claimed, Sent, Pending, Succeeded, Refused, Reversed} }
+
+// Open reports whether Chargeless is still waiting for an outcome.
+func (s State) Open() bool { return s.runnable() || s == Pending }
+
+// runnable reports whether an attempt has work to do.
+func (s State) runnable() bool { return s == Claimed || s == Sent }
+
+// The refusals that the ledger makes itself.
+const (
+	// CodeNotFound is stored for a key answered 404. A Processor reports a
+	// missing target with it.
+	CodeNotFound contract.Code = "x_not_found"
+
+	codeInvalidRequest contract.Code = "x_invalid_request"
+	codeNotExecuted    contract.Code = "x_not_executed"
+	codeRefundFailed   contract.Code = "x_refund_failed"
+	codeDailyLimit     contract.Code = "x_daily_limit"
+)
+
+var (
+	refusalPaused = contract.Refusal{Code: contract.MerchantHold, Message: "Refunds and cancellations are paused by the merchant."}
+	refusalLate   = contract.Refusal{Code: codeNotExecuted, Message: "This could not be carried out in time, and now never will be. Nothing was changed."}
+	refusalClosed = contract.Refusal{Code: codeNotExecuted, Message: "An operator closed this after finding that it had not been carried out."}
+	refusalFailed = contract.Refusal{Code: codeRefundFailed, Message: "The refund failed or was canceled at the processor. The customer was not paid."}
+	refusalLimit  = contract.Refusal{Code: codeDailyLimit, Message: "The merchant's daily refund limit does not allow this amount in this currency."}
+)
+
+// Record is all that is known of one key.
+type Record struct {
+	Key        string
+	State      State
+	Request    contract.Mutation
+	ReceivedAt time.Time
+	UpdatedAt  time.Time // when State last changed
+
+	ProcessorRef string // the refund or subscription that carries the key's stamp
+	EffectiveAt  contract.Time
+	ReversedAt   contract.Time
+	Refusal      *contract.Refusal
+	// Unwitnessed means that the refund had already failed when its record was
+	// restored, so nobody knows whether it had succeeded first.
+	Unwitnessed bool
+	Steps       []Step
+
+	plan   json.RawMessage // the processor's parameters, the same for every send
+	sentAt time.Time       // the latest send
+	halted bool            // the processor knows this key with other parameters
+	held   bool            // it arrived during a pause
+
+	version    string // changes with every write; empty when there is no record
+	leaseUntil time.Time
+	readAt     time.Time // by Redis's clock, as leaseUntil and ReceivedAt are
+}
+
+// Step is one entry in a key's history, for the operator.
+type Step struct {
+	At        time.Time `json:"at"`
+	State     State     `json:"state"`
+	Note      string    `json:"note"`
+	RequestID string    `json:"request_id,omitempty"` // the processor's
+}
+
+// maxSteps bounds a record. The first steps say how it began, so a long
+// history loses its middle.
+const maxSteps = 24
+
+// moved returns r in state, with a step that says why.
+func (r Record) moved(state State, now time.Time, note, requestID string) Record {
+	r.State = state
+	r.Steps = append(slices.Clone(r.Steps), Step{now.UTC().Truncate(time.Millisecond), state, note, requestID})
+	if len(r.Steps) > maxSteps {
+		r.Steps = slices.Delete(r.Steps, maxSteps/2, maxSteps/2+1)
+	}
+	if !state.runnable() {
+		r.plan = nil // never needed again, and it can quote a customer
+	}
+	return r
+}
+
+func (r Record) refused(refusal contract.Refusal, now time.Time, requestID string) Record {
+	r.Refusal = &refusal
+	return r.moved(Refused, now, string(refusal.Code), requestID)
+}
+
+func (r Record) leased() bool { return r.readAt.Before(r.leaseUntil) }
+
+func (r Record) unreadableRequest() bool {
+	return r.Refusal != nil && r.Refusal.Code == codeInvalidRequest
+}
+
+// binds reports whether request has the parameters that the key is bound to. A
+// record restored from a stamp that has lost its reason matches any reason.
+func (r Record) binds(request contract.Mutation) bool {
+	if r.Request.Reason == "" {
+		request.Reason = ""
+	}
+	return r.Request == request && !r.unreadableRequest()
+}
+
+// answer is the reply to a mutation under a key that is no longer runnable.
+func (r Record) answer() (contract.Result, error) {
+	if r.State == Refused {
+		return nil, refusalError(*r.Refusal)
+	}
+	return r.result(), nil
+}
+
+// refusalError is a refusal as the answer to a mutation.
+func refusalError(refusal contract.Refusal) error {
+	switch refusal.Code {
+	case CodeNotFound:
+		refusal.Code = contract.NotFound
+	case codeInvalidRequest:
+		refusal.Code = contract.InvalidRequest
+	}
+	return &contract.Error{Code: refusal.Code, Message: refusal.Message}
+}
+
+// result is the original one for a reversed key too.
+func (r Record) result() contract.Result {
+	if r.State.Open() {
+		return resultOf(r.Request, &r.Key, contract.StatusPending, r.ProcessorRef, 0)
+	}
+	return resultOf(r.Request, &r.Key, contract.StatusSucceeded, r.ProcessorRef, r.EffectiveAt)
+}
+
+func resultOf(request contract.Mutation, key *string, status contract.Status, ref string, at contract.Time) contract.Result {
+	if request.Kind == contract.KindCancel {
+		return contract.CancelResult{
+			IdempotencyKey: key, Status: status, SubscriptionRef: request.TargetRef,
+			AtPeriodEnd: request.AtPeriodEnd, EffectiveAt: at,
+		}
+	}
+	result := contract.RefundResult{
+		IdempotencyKey: key, Status: status, TransactionRef: request.TargetRef,
+		Amount: request.Amount, ProcessedAt: at,
+	}
+	if ref != "" {
+		result.RefundRef = &ref
+	}
+	return result
+}
+
+// operation is the answer to get_operation.
+func (r Record) operation() contract.Operation {
+	op := contract.Operation{
+		IdempotencyKey: r.Key, Operation: r.Request.Kind, TargetRef: r.Request.TargetRef,
+		UpdatedAt: contract.TimeOf(r.UpdatedAt),
+	}
+	switch r.State {
+	case Refused:
+		op.Status, op.Refusal = contract.StatusFailed, r.Refusal
+	case Reversed:
+		op.Status, op.Result, op.ReversedAt = contract.StatusFailed, r.result(), r.ReversedAt
+	case Succeeded:
+		op.Status, op.Result = contract.StatusSucceeded, r.result()
+	default:
+		op.Status, op.Result = contract.StatusPending, r.result()
+	}
+	return op
+}

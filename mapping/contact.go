@@ -1,0 +1,44 @@
+package mapping
+
+import (
+	"net/mail"
+	"strings"
+
+	"github.com/nyaruka/phonenumbers"
+	"github.com/stripe/stripe-go/v79"
+)
+
+// emails is the saved address if it is one bare address, and nothing otherwise.
+func emails(saved string) []string {
+	saved = strings.TrimSpace(saved)
+	parsed, err := mail.ParseAddress(saved)
+	if err != nil || parsed.Address != saved || len(saved) > 254 || saved != oneLine(saved) {
+		return []string{}
+	}
+	return []string{saved}
+}
+
+// phones is the customer's number in E.164. It receives identity proofs, so a
+// number that could be someone else's is left out.
+func (o Options) phones(c *stripe.Customer) []string {
+	saved := oneLine(c.Phone)
+	region := o.PhoneRegion
+	if c.Address != nil && c.Address.Country != "" {
+		region = strings.ToUpper(c.Address.Country)
+	}
+	if rest, dialled := strings.CutPrefix(saved, "00"); dialled && region == "" {
+		saved = "+" + rest
+	}
+	number, err := phonenumbers.Parse(saved, region)
+	if err != nil || number.GetExtension() != "" {
+		return []string{}
+	}
+	// A number is believed if it states its country and has a possible length.
+	// Where the country is our guess, it must also be in a range in use there.
+	stated := strings.Contains(saved, "+") && phonenumbers.IsPossibleNumberWithReason(number) == phonenumbers.IS_POSSIBLE
+	e164 := phonenumbers.Format(number, phonenumbers.E164)
+	if (!stated && !phonenumbers.IsValidNumber(number)) || len(e164) < 8 || len(e164) > 16 {
+		return []string{}
+	}
+	return []string{e164}
+}

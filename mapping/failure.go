@@ -1,0 +1,141 @@
+package mapping
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/stripe/stripe-go/v79"
+
+	"stripe-provider/contract"
+)
+
+// Verdict is what an error proves about the request that met it.
+type Verdict int
+
+// The verdicts. The default proves nothing.
+const (
+	// Indeterminate means that the request may have run, or may yet.
+	Indeterminate Verdict = iota
+	// NotSent means that it never left.
+	NotSent
+	// Throttled means that a rate limit or a lock turned it away unread.
+	Throttled
+	// Denied means that Stripe refused our API key.
+	Denied
+	// Missing means that it names an object that Stripe does not have.
+	Missing
+	// Rejected means that Stripe considered it and said no.
+	Rejected
+	// KeyMismatch means that its idempotency key was used with other parameters.
+	KeyMismatch
+)
+
+// Failure is an error from a call to Stripe, in our own words. Stripe's can
+// quote an address or part of the API key, and so can net/http's.
+type Failure struct {
+	Verdict    Verdict
+	Cause      string
+	Refusal    contract.Refusal // when Rejected or Missing
+	Replayed   bool             // the stored answer to an earlier request with this key
+	Right      string           // when Denied: what a restricted key lacks, if Stripe says
+	RequestID  string
+	RetryAfter time.Duration // when Throttled
+}
+
+func (f *Failure) Error() string { return f.Cause }
+
+// Answer is what Chargeless is told when f leaves a request unanswered. It is
+// never our 401, which would be final and blame Chargeless's own signature.
+func (f *Failure) Answer() *contract.Error {
+	switch f.Verdict {
+	case Throttled:
+		return contract.Errorf(contract.RateLimited, "Too many calls to Stripe at the moment.")
+	case Denied:
+		return contract.Errorf(contract.Unavailable, "Stripe refused the provider's API key. Run `stripe-provider doctor`.")
+	default:
+		return contract.Errorf(contract.Unavailable, "The call to Stripe failed: %s.", f.Cause)
+	}
+}
+
+var (
+	plainCode    = regexp.MustCompile(`^[a-z0-9_]{1,55}$`) // 55 fits after "x_stripe_"
+	missingRight = regexp.MustCompile(`\brak_([a-z_]{1,60})\b`)
+)
+
+// Classify judges any error from stripe-go.
+func Classify(err error) *Failure {
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f
+	}
+	e, ok := errors.AsType[*stripe.Error](err)
+	if !ok {
+		if errors.Is(err, context.DeadlineExceeded) {
+			return &Failure{Cause: "Stripe did not answer in time"}
+		}
+		return &Failure{Cause: "no readable answer came from Stripe"}
+	}
+
+	status, code := e.HTTPStatusCode, e.Code
+	f := &Failure{Cause: fmt.Sprintf("Stripe answered %d", status), RequestID: e.RequestID}
+	if plainCode.MatchString(string(code)) {
+		f.Cause += " " + string(code)
+	}
+	var header http.Header
+	if e.LastResponse != nil {
+		header = e.LastResponse.Header
+	}
+	f.Replayed = header.Get("Idempotent-Replayed") == "true"
+
+	switch {
+	case status >= http.StatusInternalServerError, code == stripe.ErrorCodeIdempotencyKeyInUse:
+	case status == http.StatusTooManyRequests, code == stripe.ErrorCodeRateLimit, code == stripe.ErrorCodeLockTimeout:
+		f.Verdict, f.RetryAfter = Throttled, time.Second
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		f.Verdict = Denied
+		if right := missingRight.FindStringSubmatch(e.Msg); right != nil {
+			f.Right = right[1]
+			f.Cause += ": the API key lacks " + right[0]
+		}
+	case e.Type == stripe.ErrorTypeAPI, header.Get("Stripe-Should-Retry") == "true":
+	case status == http.StatusBadRequest && e.Type == stripe.ErrorTypeIdempotency:
+		f.Verdict = KeyMismatch
+	case code == stripe.ErrorCodeResourceMissing && (status == http.StatusNotFound || status == http.StatusBadRequest):
+		f.Verdict, f.Refusal = Missing, rejection(e)
+	case status == http.StatusBadRequest, status == http.StatusPaymentRequired:
+		f.Verdict, f.Refusal = Rejected, rejection(e)
+	}
+	return f
+}
+
+// rejection is a state refusal where Stripe's code says that the facts have
+// changed, and otherwise a guard refusal, which goes to a person.
+func rejection(e *stripe.Error) contract.Refusal {
+	code := e.Code
+	if code == "" && e.Param == "amount" {
+		code = stripe.ErrorCodeAmountTooLarge // an over-refund has no code
+	}
+	switch code {
+	case stripe.ErrorCodeAmountTooLarge:
+		return *refusal(contract.AmountExceedsRefundable, "Less than this is left to refund on this charge.")
+	case stripe.ErrorCodeChargeAlreadyRefunded:
+		return *refusal(contract.AlreadyRefunded, "Nothing is left to refund on this charge.")
+	case stripe.ErrorCodeChargeDisputed, stripe.ErrorCodeRefundDisputedPayment:
+		return *refusal(contract.NotRefundable, "This charge is disputed.")
+	case stripe.ErrorCodeChargeNotRefundable, stripe.ErrorCodeChargeExpiredForCapture:
+		return *refusal(contract.NotRefundable, "Stripe can no longer refund this charge.")
+	case "invalid_canceled_subscription_fields":
+		return *refusal(contract.AlreadyCanceled, "This subscription has already ended.")
+	}
+	if !plainCode.MatchString(string(code)) {
+		code = "error"
+	}
+	message := "Stripe declined this. Its request log has the reason."
+	if contract.ValidRef(e.RequestID) {
+		message = "Stripe declined this. Its log of request " + e.RequestID + " has the reason."
+	}
+	return *refusal("x_stripe_"+contract.Code(code), message)
+}

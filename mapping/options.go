@@ -1,0 +1,39 @@
+// Package mapping turns Stripe's objects and errors into the contract's values
+// and outcomes, and a mutation into Stripe's parameters. It does no I/O.
+// docs/mapping.md gives each field's source and each refusal's cause.
+package mapping
+
+// Options are the merchant's choices. The zero value refuses wherever there is
+// a choice.
+type Options struct {
+	OrderRefKeys  []string // metadata keys that hold the order reference, best first
+	AttributeKeys []string // metadata keys passed on as attributes
+	PhoneRegion   string   // for a number with no country code, of a customer with no address
+	GuestCharges  bool     // whether a charge with no customer is its own customer
+
+	ConnectRefunds ConnectRefunds
+	MeteredCancel  MeteredCancel
+	// ReleaseSchedules allows a period-end cancellation to release the
+	// subscription's schedule, which drops its future phases.
+	ReleaseSchedules bool
+}
+
+// ConnectRefunds is who pays for refunding a charge with a transfer or a fee.
+type ConnectRefunds string
+
+// Any other value refuses such a refund.
+const (
+	ReverseTransfer       ConnectRefunds = "reverse_transfer"
+	ReverseTransferAndFee ConnectRefunds = "reverse_transfer_and_fee"
+	PlatformPays          ConnectRefunds = "platform_pays"
+)
+
+// MeteredCancel is what becomes of unbilled usage when a subscription is
+// cancelled at once.
+type MeteredCancel string
+
+// Any other value refuses such a cancellation.
+const (
+	InvoiceUsage MeteredCancel = "invoice"
+	ForgiveUsage MeteredCancel = "forgive"
+)

@@ -1,0 +1,156 @@
+package mapping
+
+import (
+	"slices"
+
+	"github.com/stripe/stripe-go/v79"
+
+	"stripe-provider/contract"
+)
+
+// Subscription maps s, given all of its paid invoices, newest first and with
+// their charges expanded, and the name of its Product.
+func (o Options) Subscription(s *stripe.Subscription, paid []*stripe.Invoice, productName string) (contract.Subscription, error) {
+	phase := phaseOf(s)
+	if phase == "" || s.Customer == nil {
+		return contract.Subscription{}, contract.Errorf(contract.InternalError, "Stripe gave a subscription in a status that this release does not know.")
+	}
+	last, err := lastCharge(paid)
+	if err != nil {
+		return contract.Subscription{}, err
+	}
+	out := contract.Subscription{
+		SubscriptionRef:   s.ID,
+		CustomerRef:       s.Customer.ID,
+		Phase:             phase,
+		CancelAtPeriodEnd: ending(s),
+		TrialEnd:          contract.Time(s.TrialEnd),
+		RenewalCount:      renewals(s, paid),
+		CreatedAt:         contract.Time(s.Created),
+		LastCharge:        last,
+		CanceledAt:        contract.Time(s.CanceledAt),
+		EndedAt:           contract.Time(s.EndedAt),
+		Price:             plainPrice(s),
+		PlanName:          displayText(productName),
+		Attributes: o.attributes(contract.Attributes{
+			"stripe_status": contract.Text(s.Status),
+			"scheduled":     contract.Flag(s.Schedule != nil),
+			"metered":       contract.Flag(metered(s)),
+			"multi_item":    contract.Flag(len(items(s)) > 1),
+		}, s.Metadata),
+	}
+	if !ended(s) {
+		out.CurrentPeriodEnd = contract.Time(s.CurrentPeriodEnd)
+	}
+	if price := plan(s); price != nil {
+		out.PlanRef = optionalRef(price.ID) // a legacy plan's id is the merchant's text
+		if r := price.Recurring; r != nil {
+			out.BillingInterval = &contract.Interval{Unit: string(r.Interval), Count: r.IntervalCount}
+		}
+	}
+	return out, nil
+}
+
+// Product returns the product of s's plan, or nil.
+func Product(s *stripe.Subscription) *stripe.Product {
+	if price := plan(s); price != nil {
+		return price.Product
+	}
+	return nil
+}
+
+func items(s *stripe.Subscription) []*stripe.SubscriptionItem {
+	if s.Items == nil {
+		return nil
+	}
+	return s.Items.Data
+}
+
+// plan is the first item's price. Later items are taken for add-ons.
+func plan(s *stripe.Subscription) *stripe.Price {
+	if len(items(s)) == 0 {
+		return nil
+	}
+	return items(s)[0].Price
+}
+
+// metered also holds when there are items that Stripe did not show.
+func metered(s *stripe.Subscription) bool {
+	return s.Items != nil && s.Items.HasMore || slices.ContainsFunc(items(s), func(item *stripe.SubscriptionItem) bool {
+		return item.Price != nil && item.Price.Recurring != nil && item.Price.Recurring.UsageType == stripe.PriceRecurringUsageTypeMetered
+	})
+}
+
+// plainPrice is nil unless unit_amount is the whole price. That field is null
+// for tiered and sub-cent prices.
+func plainPrice(s *stripe.Subscription) *contract.Money {
+	price := plan(s)
+	if price == nil || len(items(s)) != 1 || items(s)[0].Quantity != 1 || metered(s) ||
+		price.UnitAmount == 0 || price.TransformQuantity != nil || price.Currency != s.Currency {
+		return nil
+	}
+	return optionalMoney(price.UnitAmount, price.Currency)
+}
+
+func phaseOf(s *stripe.Subscription) contract.Phase {
+	// Pausing collection leaves the status as it was.
+	if s.PauseCollection != nil && !ended(s) {
+		return contract.PhasePaused
+	}
+	switch s.Status {
+	case stripe.SubscriptionStatusTrialing:
+		return contract.PhaseTrial
+	case stripe.SubscriptionStatusActive:
+		return contract.PhaseActive
+	case stripe.SubscriptionStatusIncomplete, stripe.SubscriptionStatusPastDue, stripe.SubscriptionStatusUnpaid:
+		return contract.PhasePastDue
+	case stripe.SubscriptionStatusPaused:
+		return contract.PhasePaused
+	case stripe.SubscriptionStatusCanceled:
+		return contract.PhaseCanceled
+	case stripe.SubscriptionStatusIncompleteExpired:
+		return contract.PhaseExpired
+	default:
+		return ""
+	}
+}
+
+func ended(s *stripe.Subscription) bool {
+	return s.Status == stripe.SubscriptionStatusCanceled || s.Status == stripe.SubscriptionStatusIncompleteExpired
+}
+
+// ending reports whether s will not renew. The customer portal can set
+// cancel_at and leave the flag alone.
+func ending(s *stripe.Subscription) bool {
+	return !ended(s) && (s.CancelAtPeriodEnd || 0 < s.CancelAt && s.CancelAt <= s.CurrentPeriodEnd)
+}
+
+// renewals counts paid cycles, free ones too. The cycle that ends a trial is
+// the first payment and no renewal.
+func renewals(s *stripe.Subscription, paid []*stripe.Invoice) int {
+	const halfDay = 12 * 60 * 60 // later than Stripe invoices, sooner than a daily plan renews
+	count, converted := 0, 0
+	for _, invoice := range paid {
+		if invoice.BillingReason != stripe.InvoiceBillingReasonSubscriptionCycle {
+			continue
+		}
+		count++
+		late := invoice.Created - s.TrialEnd
+		if s.TrialEnd != 0 && (invoice.PeriodEnd == s.TrialEnd || 0 <= late && late < halfDay) {
+			converted = 1
+		}
+	}
+	return count - converted
+}
+
+// lastCharge passes over an invoice that no charge paid: a free one, or one
+// marked paid by hand after its charge failed.
+func lastCharge(paid []*stripe.Invoice) (*contract.LastCharge, error) {
+	for _, invoice := range paid {
+		if c := invoice.Charge; c != nil && state(c) == contract.StateSucceeded {
+			amount, err := money(charged(c), c.Currency)
+			return &contract.LastCharge{TransactionRef: c.ID, At: contract.Time(c.Created), Amount: amount}, err
+		}
+	}
+	return nil, nil
+}
