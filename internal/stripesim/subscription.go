@@ -1,0 +1,284 @@
+package stripesim
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	statusActive            = "active"
+	statusTrialing          = "trialing"
+	statusIncomplete        = "incomplete"
+	statusIncompleteExpired = "incomplete_expired"
+
+	reasonRequested = "cancellation_requested"
+	defaultTrial    = 14 * day
+)
+
+// Subscription describes a subscription. Only Customer is required: the rest
+// defaults to an active one at a new default [Price], begun now.
+type Subscription struct {
+	ID       string
+	Created  time.Time
+	Customer string
+	// Status is any of Stripe's. It defaults to trialing while TrialEnd is ahead.
+	Status string
+	// Price is short for one item with a quantity of 1.
+	Price string
+	Items []Item
+	// Currency defaults to that of the first price. Another one stands for a
+	// price with currency_options.
+	Currency string
+	// PeriodStart and PeriodEnd default to the billing period that holds the
+	// present, or the end if there was one.
+	PeriodStart time.Time
+	PeriodEnd   time.Time
+	TrialEnd    time.Time
+	// PauseCollection is keep_as_draft, mark_uncollectible or void.
+	PauseCollection string
+
+	CancelAtPeriodEnd bool
+	CancelAt          time.Time
+	CanceledAt        time.Time // when the cancellation was asked for
+	EndedAt           time.Time
+	// Comment, Feedback and CancelReason are the cancellation_details.
+	Comment      string
+	Feedback     string
+	CancelReason string
+
+	// Scheduled puts a subscription schedule in charge. [Sim.Subscription] gives
+	// its id as Schedule.
+	Scheduled bool
+	Schedule  string
+	Metadata  map[string]string
+}
+
+// Item is one price of a subscription.
+type Item struct {
+	Price    string
+	Quantity int64 // default 1
+}
+
+type subscription struct {
+	record
+	Subscription
+	customer *customer
+	items    []*item
+	schedule *schedule
+	invoices timeline[*invoice]
+}
+
+type item struct {
+	record
+	subscription string
+	price        *price
+	quantity     int64
+}
+
+// AddSubscription adds a subscription, with no invoices, and returns its id.
+// See [Sim.AddInvoice] and [Sim.AddRenewals].
+func (s *Sim) AddSubscription(sub Subscription) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.main.addSubscription(sub).id
+}
+
+// Subscription returns a subscription as it is now.
+func (s *Sim) Subscription(id string) Subscription {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub := s.main.subscriptions.must(id).Subscription
+	sub.Items, sub.Metadata = slices.Clone(sub.Items), maps.Clone(sub.Metadata)
+	return sub
+}
+
+// CancelSubscription cancels as the customer portal does, at once or at the
+// period's end. Like the other changes, it panics if the subscription has ended.
+func (s *Sim) CancelSubscription(id string, atPeriodEnd bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub := s.main.mustBeLive(id)
+	if atPeriodEnd {
+		s.main.update(sub, s.main.clock(), func() { sub.endWithPeriod(s.main.clock()) })
+	} else {
+		s.main.cancelNow(sub)
+	}
+}
+
+// ResumeSubscription takes back a pending cancellation as the customer portal
+// does. That clears the cancellation_details, and keeps the metadata.
+func (s *Sim) ResumeSubscription(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub := s.main.mustBeLive(id)
+	s.main.update(sub, s.main.clock(), sub.resume)
+}
+
+// EndSubscription ends a subscription as the arrival of its cancel_at, or else of
+// its period's end, would. The clock need not have got there.
+func (s *Sim) EndSubscription(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub := s.main.mustBeLive(id)
+	at := cmp.Or(sub.CancelAt, sub.PeriodEnd)
+	sub.CanceledAt = cmp.Or(sub.CanceledAt, at)
+	s.main.end(sub, statusCanceled, at)
+}
+
+// UpdateSubscription applies change to a subscription's status, dates,
+// cancellation details or metadata, and emits customer.subscription.updated.
+// change runs under the lock, so it must not call the Sim.
+func (s *Sim) UpdateSubscription(id string, change func(*Subscription)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub := s.main.subscriptions.must(id)
+	s.main.update(sub, s.main.clock(), func() {
+		sub.Metadata = maps.Clone(sub.Metadata)
+		change(&sub.Subscription)
+		sub.Metadata = merged(nil, sub.Metadata)
+	})
+}
+
+func (a *account) mustBeLive(id string) *subscription {
+	sub := a.subscriptions.must(id)
+	if sub.ended() {
+		panic(fmt.Sprintf("stripesim: subscription %q has ended", id))
+	}
+	return sub
+}
+
+func (s *subscription) ended() bool {
+	return s.Status == statusCanceled || s.Status == statusIncompleteExpired
+}
+
+func (a *account) addSubscription(spec Subscription) *subscription {
+	sub := &subscription{Subscription: spec, customer: a.customers.must(spec.Customer)}
+	sub.Created = a.orNow(cmp.Or(spec.Created, a.earliest(spec.PeriodStart, spec.CanceledAt, spec.EndedAt, spec.TrialEnd.Add(-defaultTrial))))
+	sub.record = a.newRecord("sub", spec.ID, sub.Created)
+	sub.ID = sub.id
+	sub.Metadata = merged(nil, spec.Metadata)
+	if sub.Status == "" && sub.TrialEnd.After(a.now()) {
+		sub.Status = statusTrialing
+	}
+	sub.Status = cmp.Or(sub.Status, statusActive)
+	a.addItems(sub)
+	a.fillPeriod(sub)
+	a.subscriptions.insert(sub)
+	sub.customer.subscriptions.add(sub)
+	if spec.Scheduled || spec.Schedule != "" {
+		a.addSchedule(sub)
+	}
+	a.replayCancellation(sub)
+	return sub
+}
+
+// earliest returns the first of the present and the times that are set.
+func (a *account) earliest(times ...time.Time) time.Time {
+	first := a.clock()
+	for _, t := range times {
+		if t.Unix() > 0 && t.Before(first) {
+			first = t
+		}
+	}
+	return first
+}
+
+func (a *account) addItems(sub *subscription) {
+	sub.Items = slices.Clone(sub.Items)
+	if len(sub.Items) == 0 {
+		sub.Items = []Item{{Price: sub.Price}}
+	}
+	for i, spec := range sub.Items {
+		p := a.prices.optional(spec.Price)
+		if p == nil {
+			p = a.addPrice(Price{Currency: sub.Currency})
+		}
+		sub.Items[i] = Item{Price: p.id, Quantity: cmp.Or(spec.Quantity, 1)}
+		sub.items = append(sub.items, &item{
+			record: a.newRecord("si", "", sub.Created), subscription: sub.id, price: p, quantity: sub.Items[i].Quantity,
+		})
+	}
+	sub.Price, sub.Currency = sub.plan().id, cmp.Or(sub.Currency, sub.plan().Currency)
+}
+
+// plan is the price that sets the billing period.
+func (s *subscription) plan() *price { return s.items[0].price }
+
+func (a *account) fillPeriod(sub *subscription) {
+	switch {
+	case sub.Status == statusTrialing:
+		sub.TrialEnd = cmp.Or(sub.TrialEnd, sub.PeriodEnd, a.clock().Add(defaultTrial))
+		sub.PeriodStart, sub.PeriodEnd = cmp.Or(sub.PeriodStart, sub.Created), cmp.Or(sub.PeriodEnd, sub.TrialEnd)
+	case !sub.PeriodStart.IsZero():
+		sub.PeriodEnd = cmp.Or(sub.PeriodEnd, sub.plan().shift(sub.PeriodStart, 1))
+	case !sub.PeriodEnd.IsZero():
+		sub.PeriodStart = sub.plan().shift(sub.PeriodEnd, -1)
+	default:
+		anchor, until, n := cmp.Or(sub.TrialEnd, sub.Created), a.orNow(sub.EndedAt), 0
+		for !sub.plan().shift(anchor, n+1).After(until) {
+			n++
+		}
+		sub.PeriodStart, sub.PeriodEnd = sub.plan().shift(anchor, n), sub.plan().shift(anchor, n+1)
+	}
+}
+
+// replayCancellation completes a subscription added as ended or ending, and emits
+// the event that it would have.
+func (a *account) replayCancellation(sub *subscription) {
+	if sub.CancelAtPeriodEnd {
+		sub.CancelAt = sub.PeriodEnd
+	}
+	if !sub.ended() && sub.CancelAt.IsZero() {
+		return
+	}
+	if sub.Status != statusIncompleteExpired {
+		sub.CanceledAt = a.orNow(cmp.Or(sub.CanceledAt, sub.EndedAt))
+		sub.CancelReason = cmp.Or(sub.CancelReason, reasonRequested)
+	}
+	if sub.ended() {
+		a.end(sub, sub.Status, a.orNow(cmp.Or(sub.EndedAt, sub.CanceledAt)))
+		return
+	}
+	ending := sub.Subscription
+	sub.resume()
+	a.update(sub, ending.CanceledAt, func() { sub.Subscription = ending })
+}
+
+// update applies change and emits the event for it, if anything changed.
+func (a *account) update(sub *subscription, at time.Time, change func()) {
+	before := sub.wire(nil)
+	change()
+	emit(a, "customer.subscription.updated", sub, at, before)
+}
+
+func (s *subscription) endWithPeriod(now time.Time) {
+	s.CancelAtPeriodEnd, s.CancelAt, s.CanceledAt, s.CancelReason = true, s.PeriodEnd, now, reasonRequested
+}
+
+func (s *subscription) resume() {
+	s.CancelAtPeriodEnd, s.CancelAt, s.CanceledAt = false, time.Time{}, time.Time{}
+	s.Comment, s.Feedback, s.CancelReason = "", "", ""
+}
+
+func (a *account) cancelNow(sub *subscription) {
+	status := statusCanceled
+	if sub.Status == statusIncomplete {
+		status = statusIncompleteExpired
+	}
+	sub.CancelAtPeriodEnd, sub.CancelAt, sub.CanceledAt, sub.CancelReason = false, time.Time{}, a.clock(), reasonRequested
+	a.end(sub, status, sub.CanceledAt)
+}
+
+func (a *account) end(sub *subscription, status string, at time.Time) {
+	sub.Status, sub.EndedAt = status, at
+	if sub.schedule != nil {
+		sub.schedule.status = statusCanceled
+	}
+	if first := sub.invoices.newest(); status == statusIncompleteExpired && first != nil && first.Status == statusOpen {
+		first.Status = "void"
+	}
+	emit(a, "customer.subscription.deleted", sub, a.earliest(at), nil)
+}

@@ -1,0 +1,220 @@
+package stripesim
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+)
+
+func (a *account) listSubscriptions(c *call) action {
+	q, customerID := c.listQuery(), c.text("customer")
+	status := c.enum("status", "all", "ended", statusActive, statusCanceled, statusIncomplete,
+		statusIncompleteExpired, "past_due", "paused", statusTrialing, "unpaid")
+	keep := func(sub *subscription) bool {
+		switch status {
+		case "all":
+			return true
+		case "ended":
+			return sub.ended()
+		case "":
+			return sub.Status != statusCanceled
+		default:
+			return sub.Status == status
+		}
+	}
+	return func() (object, *Error) {
+		owner, err := a.customers.named("customer", customerID)
+		if err != nil {
+			return nil, err
+		}
+		if owner != nil {
+			return a.subscriptions.list(q, keep, &owner.subscriptions)
+		}
+		return a.subscriptions.list(q, keep, &a.subscriptions.timeline)
+	}
+}
+
+func (a *account) createSubscription(c *call) action {
+	c.require("customer", "items[0][price]")
+	spec := Subscription{Customer: c.text("customer"), Metadata: c.metadata()}
+	for i := 0; c.has(fmt.Sprintf("items[%d][price]", i)); i++ {
+		quantity, _ := c.integer(fmt.Sprintf("items[%d][quantity]", i), 1)
+		spec.Items = append(spec.Items, Item{Price: c.text(fmt.Sprintf("items[%d][price]", i)), Quantity: quantity})
+	}
+	trialDays, _ := c.integer("trial_period_days", 0)
+	behavior := c.enum("payment_behavior", "allow_incomplete", "default_incomplete", "error_if_incomplete")
+
+	return func() (object, *Error) {
+		owner, err := a.payer(spec.Customer)
+		if err != nil {
+			return nil, err
+		}
+		for i, item := range spec.Items {
+			if _, err := a.prices.named(fmt.Sprintf("items[%d][price]", i), item.Price); err != nil {
+				return nil, err
+			}
+		}
+		first := Invoice{BillingReason: reasonCreate}
+		declines := testCards[owner.defaultMethod].Status == statusFailed
+		switch {
+		case trialDays > 0:
+			spec.TrialEnd, first.Free = a.clock().Add(time.Duration(trialDays)*day), true
+		case declines && behavior == "error_if_incomplete":
+			return nil, &Error{Status: http.StatusPaymentRequired, Type: "card_error", Code: "card_declined", Message: "Your card was declined."}
+		case declines || behavior == "default_incomplete":
+			spec.Status, first.Status = statusIncomplete, statusOpen
+		case owner.defaultMethod == "":
+			return nil, invalid("resource_missing", "", "This customer has no attached payment source or default payment method.")
+		}
+		sub := a.addSubscription(spec)
+		first.Subscription = sub.id
+		a.addInvoice(first)
+		return sub.wire(c.expand), nil
+	}
+}
+
+// cancellationDetails reads that parameter, and returns the function that applies it.
+func (c *call) cancellationDetails() func(*subscription) {
+	comment := c.clearable("cancellation_details[comment]", maxTextLength)
+	feedback := c.enum("cancellation_details[feedback]", "customer_service", "low_quality", "missing_features",
+		"other", "switched_service", "too_complex", "too_expensive", "unused")
+	return func(sub *subscription) {
+		if comment != nil {
+			sub.Comment = *comment
+		}
+		sub.Feedback = cmp.Or(feedback, sub.Feedback)
+	}
+}
+
+func (a *account) updateSubscription(c *call) action {
+	cancel, cancelGiven := c.boolean("cancel_at_period_end")
+	proration := c.enum("proration_behavior", "always_invoice", "create_prorations", "none")
+	changes, setDetails := c.metadata(), c.cancellationDetails()
+
+	return a.subscriptions.with(c, func(sub *subscription) *Error {
+		metadata := merged(sub.Metadata, changes)
+		switch {
+		case sub.ended() && (cancelGiven || proration != ""):
+			return invalid("invalid_canceled_subscription_fields", "", "A canceled subscription can only update its cancellation_details and metadata.")
+		case sub.Status == statusIncomplete && cancelGiven:
+			return invalid("", "", "You cannot update a subscription in `incomplete` status in this way.")
+		case sub.schedule != nil && cancelGiven:
+			return invalid("", "", "The subscription is managed by the subscription schedule `%s`, and updating any cancelation behavior directly is not allowed.", sub.schedule.id)
+		}
+		if err := checkMetadataSize(metadata); err != nil {
+			return err
+		}
+		a.update(sub, a.clock(), func() {
+			if cancel {
+				sub.endWithPeriod(a.clock())
+			} else if cancelGiven {
+				sub.resume()
+			}
+			setDetails(sub)
+			sub.Metadata = metadata
+		})
+		return nil
+	})
+}
+
+func (a *account) deleteSubscription(c *call) action {
+	setDetails, invoiceNow := c.cancellationDetails(), c.flag("invoice_now")
+	c.flag("prorate")
+	return a.subscriptions.with(c, func(sub *subscription) *Error {
+		if sub.ended() {
+			return missing(http.StatusNotFound, kindSubscription, c.id, "id")
+		}
+		if invoiceNow && slices.ContainsFunc(sub.items, func(i *item) bool { return i.price.Metered }) {
+			a.addInvoice(Invoice{Subscription: sub.id, Status: statusDraft})
+		}
+		setDetails(sub)
+		a.cancelNow(sub)
+		return nil
+	})
+}
+
+type wireSubscription struct {
+	wireHeader
+	BillingCycleAnchor  int64                   `json:"billing_cycle_anchor"`
+	CancelAt            *int64                  `json:"cancel_at"`
+	CancelAtPeriodEnd   bool                    `json:"cancel_at_period_end"`
+	CanceledAt          *int64                  `json:"canceled_at"`
+	CancellationDetails wireCancellationDetails `json:"cancellation_details"`
+	CollectionMethod    string                  `json:"collection_method"`
+	Currency            string                  `json:"currency"`
+	CurrentPeriodEnd    int64                   `json:"current_period_end"`
+	CurrentPeriodStart  int64                   `json:"current_period_start"`
+	Customer            expandable              `json:"customer"`
+	EndedAt             *int64                  `json:"ended_at"`
+	Items               *wireList               `json:"items"`
+	LatestInvoice       expandable              `json:"latest_invoice"`
+	Livemode            bool                    `json:"livemode"`
+	Metadata            map[string]string       `json:"metadata"`
+	PauseCollection     *wirePause              `json:"pause_collection"`
+	Schedule            expandable              `json:"schedule"`
+	StartDate           int64                   `json:"start_date"`
+	Status              string                  `json:"status"`
+	TrialEnd            *int64                  `json:"trial_end"`
+	TrialStart          *int64                  `json:"trial_start"`
+}
+
+type wireCancellationDetails struct {
+	Comment  *string `json:"comment"`
+	Feedback *string `json:"feedback"`
+	Reason   *string `json:"reason"`
+}
+
+type wirePause struct {
+	Behavior  string `json:"behavior"`
+	ResumesAt *int64 `json:"resumes_at"`
+}
+
+func (s *subscription) wire(e expansion) object {
+	w := wireSubscription{
+		wireHeader:          s.header(kindSubscription),
+		BillingCycleAnchor:  cmp.Or(s.TrialEnd, s.Created).Unix(),
+		CancelAt:            unixOrNull(s.CancelAt),
+		CancelAtPeriodEnd:   s.CancelAtPeriodEnd,
+		CanceledAt:          unixOrNull(s.CanceledAt),
+		CancellationDetails: wireCancellationDetails{orNull(s.Comment), orNull(s.Feedback), orNull(s.CancelReason)},
+		CollectionMethod:    "charge_automatically",
+		Currency:            s.Currency,
+		CurrentPeriodEnd:    s.PeriodEnd.Unix(),
+		CurrentPeriodStart:  s.PeriodStart.Unix(),
+		Customer:            link(s.customer, e, "customer"),
+		EndedAt:             unixOrNull(s.EndedAt),
+		Items:               embeddedList("/v1/subscription_items?subscription="+s.id, wireAll(s.items, e["items"]["data"]), len(s.items)),
+		LatestInvoice:       link(s.invoices.newest(), e, "latest_invoice"),
+		Livemode:            s.live,
+		Metadata:            s.Metadata,
+		Schedule:            link(s.schedule, e, "schedule"),
+		StartDate:           s.created,
+		Status:              s.Status,
+		TrialEnd:            unixOrNull(s.TrialEnd),
+	}
+	if !s.TrialEnd.IsZero() {
+		w.TrialStart = new(s.created)
+	}
+	if s.PauseCollection != "" {
+		w.PauseCollection = &wirePause{Behavior: s.PauseCollection}
+	}
+	return w
+}
+
+type wireItem struct {
+	wireHeader
+	Metadata     struct{} `json:"metadata"`
+	Price        object   `json:"price"`
+	Quantity     int64    `json:"quantity,omitempty"`
+	Subscription string   `json:"subscription"`
+}
+
+func (i *item) wire(e expansion) object {
+	w := wireItem{wireHeader: i.header(kindItem), Price: i.price.wire(e["price"]), Subscription: i.subscription}
+	if !i.price.Metered {
+		w.Quantity = i.quantity
+	}
+	return w
+}
