@@ -70,7 +70,7 @@ func (r *run) call(ctx context.Context, p probe) (answer, error) {
 		}
 		wait := backoff
 		if seconds, err := strconv.ParseUint(a.Header.Get("Retry-After"), 10, 31); err == nil {
-			wait = max(wait, time.Duration(seconds)*time.Second) //nolint:gosec // 31 bits.
+			wait = max(wait, time.Duration(seconds)*time.Second)
 		}
 		if err := r.Sleep(ctx, min(wait, maxBackoff)); err != nil {
 			return answer{}, err

@@ -23,7 +23,6 @@ func (r *run) checkDryRefund(ctx context.Context) error {
 		return err
 	}
 	if len(now.Refunds) != len(before.Refunds) || now.remainder() != before.remainder() {
-		r.dryRunActed = true
 		return fmt.Errorf("refunds changed during a dry run, and the remainder went from %d to %d; expected no change",
 			before.remainder(), now.remainder())
 	}
@@ -31,8 +30,8 @@ func (r *run) checkDryRefund(ctx context.Context) error {
 }
 
 func (r *run) checkDryCancel(ctx context.Context) error {
-	if r.dryRunActed {
-		return skipf("needs dry-refund to change nothing")
+	if r.verdicts["dry-refund"] == Fail {
+		return skipf("needs dry-refund not to fail, as the server may not honour dry_run")
 	}
 	before, m, err := r.planCancel(ctx)
 	if err != nil {

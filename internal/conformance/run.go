@@ -60,7 +60,6 @@ type run struct {
 	description contract.Description
 	customer    customer
 	transaction transaction
-	dryRunActed bool // no further dry run is then safe
 
 	refunded, overRefund, canceled sent
 }
