@@ -1,0 +1,330 @@
+package stripesim_test
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stripe/stripe-go/v79"
+	"github.com/stripe/stripe-go/v79/client"
+
+	"stripe-provider/internal/stripesim"
+)
+
+// TestAssumptions states what the simulator takes for granted about Stripe, using
+// nothing but Stripe's API. It always runs against the simulator, and against a
+// real sandbox too when STRIPE_SANDBOX_KEY holds a secret test key. A failure
+// there means that the simulator, and whatever was built on it, is wrong.
+//
+// It leaves payments, products and prices behind in the sandbox.
+func TestAssumptions(t *testing.T) {
+	t.Parallel()
+	t.Run("Simulator", func(t *testing.T) {
+		t.Parallel()
+		s := newShop(t, stripesim.Options{SearchLag: time.Minute})
+		account{api: s.api, pause: func() { s.advance(pollInterval); s.RunLate() }}.check(t)
+	})
+	t.Run("Stripe", func(t *testing.T) {
+		t.Parallel()
+		key := os.Getenv("STRIPE_SANDBOX_KEY")
+		if key == "" {
+			t.Skip("STRIPE_SANDBOX_KEY is not set")
+		}
+		if !strings.HasPrefix(key, "sk_test_") && !strings.HasPrefix(key, "rk_test_") {
+			t.Fatal("STRIPE_SANDBOX_KEY must be a test key: this suite makes payments and refunds")
+		}
+		account{api: newClient(stripe.APIURL, key), pause: func() { <-time.After(pollInterval) }}.check(t)
+	})
+}
+
+// Search and asynchronous refunds normally take under a minute; these allow three.
+const (
+	pollInterval = 5 * time.Second
+	maxPolls     = 36
+)
+
+// account is Stripe or the simulator.
+type account struct {
+	api *client.API
+	// pause lets pollInterval go by.
+	pause func()
+}
+
+// check runs one subtest at a time, to stay under a sandbox's rate limit.
+func (a account) check(t *testing.T) {
+	t.Helper()
+	t.Run("OverRefundNamesTheAmountAndHasNoCode", a.overRefund)
+	t.Run("PartialCaptureLeavesARefund", a.partialCapture)
+	t.Run("CancelledHoldLeavesARefund", a.cancelledHold)
+	t.Run("PendingRefundCountsAsRefunded", a.pendingRefund)
+	t.Run("FailedRefundIsDatedAndNoLongerCounts", a.failedRefund)
+	t.Run("ThreeDecimalRefundEndsInZero", a.threeDecimals)
+	t.Run("RefundListIsReadAfterWrite", a.readAfterWrite)
+	t.Run("EndingBeforePagesTowardsTheNewest", a.endingBefore)
+	t.Run("KeyReplaysARefund", a.keyReplay)
+	t.Run("KeyReplaysARefusalWithTheHeader", a.refusalReplay)
+	t.Run("CommentSurvivesDelete", a.deleteStamp)
+	t.Run("CommentSurvivesDeleteWhenIncomplete", a.incompleteDeleteStamp)
+	t.Run("PeriodEndStampsReadBackAndMetadataSurvivesResuming", a.periodEndStamp)
+	t.Run("SearchFindsAPhoneAsSaved", a.phoneSearch)
+
+	for name, why := range map[string]string{
+		"PartialCaptureOnANewerVersion": "stripe-go pins the version of the capturing call; the simulator offers both shapes",
+		"MinimumKeyPermissions":         "restricted keys are made in the Dashboard; run the doctor command with one",
+		"AccountWithoutSearch":          "it takes an account in India; the simulator answers 400 without a code",
+	} {
+		t.Run(name, func(t *testing.T) { t.Skip("cannot be provoked through the API: " + why) })
+	}
+}
+
+func (a account) eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for range maxPolls {
+		if holds() {
+			return
+		}
+		a.pause()
+	}
+	t.Fatalf("gave up waiting for %s", what)
+}
+
+func (a account) customer(t *testing.T, params *stripe.CustomerParams) string {
+	t.Helper()
+	id := try(a.api.Customers.New(params)).must(t).ID
+	t.Cleanup(func() { try(a.api.Customers.Del(id, nil)).must(t) })
+	return id
+}
+
+// payment is 100.00 USD by the given test card.
+func payment(card string) *stripe.PaymentIntentParams {
+	return &stripe.PaymentIntentParams{
+		Amount:             new(int64(10000)),
+		Currency:           new("usd"),
+		CaptureMethod:      new("automatic"),
+		Confirm:            new(true),
+		PaymentMethod:      &card,
+		PaymentMethodTypes: []*string{new("card")},
+	}
+}
+
+func (a account) pay(t *testing.T, params *stripe.PaymentIntentParams) string {
+	t.Helper()
+	return try(a.api.PaymentIntents.New(params)).must(t).LatestCharge.ID
+}
+
+func (a account) hold(t *testing.T) *stripe.PaymentIntent {
+	t.Helper()
+	params := payment("pm_card_visa")
+	params.CaptureMethod = new("manual")
+	return try(a.api.PaymentIntents.New(params)).must(t)
+}
+
+func (a account) refunds(t *testing.T, charge string) []*stripe.Refund {
+	t.Helper()
+	return drain[stripe.Refund](a.api.Refunds.List(&stripe.RefundListParams{Charge: &charge})).must(t)
+}
+
+func refundAmount(r *stripe.Refund) int64 { return r.Amount }
+
+func (a account) subscribe(t *testing.T, paymentBehavior string) *stripe.Subscription {
+	t.Helper()
+	customer := a.customer(t, &stripe.CustomerParams{
+		PaymentMethod:   new("pm_card_visa"),
+		InvoiceSettings: &stripe.CustomerInvoiceSettingsParams{DefaultPaymentMethod: new("pm_card_visa")},
+	})
+	price := try(a.api.Prices.New(&stripe.PriceParams{
+		Currency:    new("usd"),
+		UnitAmount:  new(int64(1000)),
+		Recurring:   &stripe.PriceRecurringParams{Interval: new("month")},
+		ProductData: &stripe.PriceProductDataParams{Name: new("stripe-provider assumptions")},
+	})).must(t)
+	return try(a.api.Subscriptions.New(&stripe.SubscriptionParams{
+		Customer:        &customer,
+		Items:           []*stripe.SubscriptionItemsParams{{Price: &price.ID}},
+		PaymentBehavior: &paymentBehavior,
+	})).must(t)
+}
+
+func (a account) overRefund(t *testing.T) {
+	charge := a.pay(t, payment("pm_card_visa"))
+	try(refund(a.api, charge, 6000, "")).must(t)
+	err := try(refund(a.api, charge, 6000, "")).fails(t, 400, "")
+	equal(t, "type", err.Type, stripe.ErrorTypeInvalidRequest)
+	equal(t, "param", err.Param, "amount")
+	try(refund(a.api, charge, 4000, "")).must(t)
+	try(refund(a.api, charge, 1, "")).fails(t, 400, "charge_already_refunded")
+}
+
+func (a account) partialCapture(t *testing.T) {
+	held := a.hold(t)
+	try(a.api.PaymentIntents.Capture(held.ID, &stripe.PaymentIntentCaptureParams{AmountToCapture: new(int64(6000))})).must(t)
+	charge := try(a.api.Charges.Get(held.LatestCharge.ID, nil)).must(t)
+	equal(t, "amount, captured, refunded", []int64{charge.Amount, charge.AmountCaptured, charge.AmountRefunded}, []int64{10000, 6000, 4000})
+	equal(t, "refunds", each(a.refunds(t, charge.ID), refundAmount), []int64{4000})
+	equal(t, "remainder", try(refund(a.api, charge.ID, 0, "")).must(t).Amount, 6000)
+}
+
+func (a account) cancelledHold(t *testing.T) {
+	held := a.hold(t)
+	try(refund(a.api, held.LatestCharge.ID, 100, "")).fails(t, 400, "")
+	try(a.api.PaymentIntents.Cancel(held.ID, nil)).must(t)
+	charge := try(a.api.Charges.Get(held.LatestCharge.ID, nil)).must(t)
+	equal(t, "captured, refunded", []bool{charge.Captured, charge.Refunded}, []bool{false, true})
+	equal(t, "refunds", each(a.refunds(t, charge.ID), refundAmount), []int64{10000})
+}
+
+func (a account) pendingRefund(t *testing.T) {
+	charge := a.pay(t, payment("pm_card_pendingRefund"))
+	equal(t, "status", try(refund(a.api, charge, 6000, "")).must(t).Status, "pending")
+	equal(t, "amount_refunded", try(a.api.Charges.Get(charge, nil)).must(t).AmountRefunded, 6000)
+	try(refund(a.api, charge, 6000, "")).fails(t, 400, "")
+}
+
+func (a account) failedRefund(t *testing.T) {
+	params := payment("pm_card_refundFail")
+	params.Customer = new(a.customer(t, &stripe.CustomerParams{}))
+	charge := a.pay(t, params)
+	made := try(refund(a.api, charge, 6000, "")).must(t)
+	equal(t, "first status", made.Status, "succeeded")
+	a.eventually(t, "the refund to fail", func() bool { return a.refunds(t, charge)[0].Status == "failed" })
+
+	listed := drain[stripe.Charge](a.api.Charges.List(&stripe.ChargeListParams{
+		Customer: params.Customer,
+		Expand:   []*string{new("data.refunds.data.failure_balance_transaction")},
+	})).must(t)[0]
+	equal(t, "amount_refunded", listed.AmountRefunded, 0)
+	if failure := listed.Refunds.Data[0].FailureBalanceTransaction; failure == nil || failure.Created < made.Created {
+		t.Errorf("failure_balance_transaction is %+v, want one dated from %d on", failure, made.Created)
+	}
+}
+
+func (a account) threeDecimals(t *testing.T) {
+	params := payment("pm_card_visa")
+	params.Currency = new("kwd")
+	intent, err := a.api.PaymentIntents.New(params)
+	if err != nil && strings.Contains(err.Error(), "Invalid currency") {
+		t.Skip("this account cannot charge in KWD")
+	}
+	noError(t, err)
+	try(refund(a.api, intent.LatestCharge.ID, 1001, "")).fails(t, 400, "")
+	try(refund(a.api, intent.LatestCharge.ID, 1010, "")).must(t)
+}
+
+// A pass is evidence, not proof: no test can rule out a rare stale read.
+func (a account) readAfterWrite(t *testing.T) {
+	charge := a.pay(t, payment("pm_card_visa"))
+	for range 5 {
+		stamp := rand.Text()
+		try(a.api.Refunds.New(&stripe.RefundParams{Charge: &charge, Amount: new(int64(100)), Metadata: map[string]string{"stamp": stamp}})).must(t)
+		if !slices.ContainsFunc(a.refunds(t, charge), func(r *stripe.Refund) bool { return r.Metadata["stamp"] == stamp }) {
+			t.Fatal("a refund just made is not listed with its metadata")
+		}
+	}
+}
+
+func (a account) endingBefore(t *testing.T) {
+	charge := a.pay(t, payment("pm_card_visa"))
+	var ids []string
+	for range 4 {
+		ids = append(ids, try(refund(a.api, charge, 100, "")).must(t).ID)
+	}
+	it := a.api.Refunds.List(&stripe.RefundListParams{
+		ListParams: stripe.ListParams{EndingBefore: &ids[0], Limit: new(int64(2)), Single: true},
+		Charge:     &charge,
+	})
+	noError(t, it.Err())
+	// The iterator reverses such a page, so read it as it was sent.
+	var page stripe.RefundList
+	noError(t, json.Unmarshal(it.RefundList().LastResponse.RawJSON, &page))
+	equal(t, "page", each(page.Data, refundID), []string{ids[2], ids[1]})
+	equal(t, "has_more", page.HasMore, true)
+}
+
+func (a account) keyReplay(t *testing.T) {
+	charge, key := a.pay(t, payment("pm_card_visa")), rand.Text()
+	first, second := try(refund(a.api, charge, 100, key)).must(t), try(refund(a.api, charge, 100, key)).must(t)
+	equal(t, "replayed", []bool{replayed(first.LastResponse), replayed(second.LastResponse)}, []bool{false, true})
+	equal(t, "other parameters", try(refund(a.api, charge, 200, key)).fails(t, 400, "").Type, stripe.ErrorTypeIdempotency)
+	equal(t, "refunds", each(a.refunds(t, charge), refundID), []string{second.ID})
+}
+
+func (a account) refusalReplay(t *testing.T) {
+	charge := a.pay(t, payment("pm_card_visa"))
+	try(refund(a.api, charge, 6000, "")).must(t)
+	refusedTwice := func(code string) {
+		key := rand.Text()
+		for _, want := range []bool{false, true} {
+			equal(t, "replayed", replayed(try(refund(a.api, charge, 6000, key)).fails(t, 400, code).LastResponse), want)
+		}
+	}
+	refusedTwice("")
+	try(refund(a.api, charge, 0, "")).must(t)
+	refusedTwice("charge_already_refunded")
+}
+
+// stampedDelete also shows that a key does not make a DELETE replay.
+func (a account) stampedDelete(t *testing.T, id string) *stripe.Subscription {
+	t.Helper()
+	params := &stripe.SubscriptionCancelParams{
+		CancellationDetails: &stripe.SubscriptionCancelCancellationDetailsParams{Comment: new("stamp")},
+		InvoiceNow:          new(false),
+		Prorate:             new(false),
+	}
+	params.SetIdempotencyKey(rand.Text())
+	try(a.api.Subscriptions.Cancel(id, params)).must(t)
+	try(a.api.Subscriptions.Cancel(id, params)).fails(t, 404, "resource_missing")
+	sub := try(a.api.Subscriptions.Get(id, nil)).must(t)
+	equal(t, "comment", sub.CancellationDetails.Comment, "stamp")
+	return sub
+}
+
+func (a account) deleteStamp(t *testing.T) {
+	id := a.subscribe(t, "error_if_incomplete").ID
+	sub := a.stampedDelete(t, id)
+	equal(t, "status", sub.Status, "canceled")
+
+	params := &stripe.EventListParams{
+		Type:         new("customer.subscription.deleted"),
+		CreatedRange: &stripe.RangeQueryParams{GreaterThanOrEqual: sub.Created},
+	}
+	a.eventually(t, "an event that carries the comment", func() bool {
+		return slices.ContainsFunc(drain[stripe.Event](a.api.Events.List(params)).must(t), func(e *stripe.Event) bool {
+			return e.GetObjectValue("id") == id && e.GetObjectValue("cancellation_details", "comment") == "stamp"
+		})
+	})
+}
+
+func (a account) incompleteDeleteStamp(t *testing.T) {
+	sub := a.subscribe(t, "default_incomplete")
+	equal(t, "status before", sub.Status, "incomplete")
+	equal(t, "status after", a.stampedDelete(t, sub.ID).Status, "incomplete_expired")
+}
+
+func (a account) periodEndStamp(t *testing.T) {
+	id := a.subscribe(t, "error_if_incomplete").ID
+	for range 2 { // Setting the flag again is no error.
+		try(a.api.Subscriptions.Update(id, atPeriodEnd())).must(t)
+	}
+	sub := try(a.api.Subscriptions.Get(id, nil)).must(t)
+	equal(t, "comment and metadata", []string{sub.CancellationDetails.Comment, sub.Metadata["key"]}, []string{"stamp", "k"})
+	equal(t, "cancel_at", sub.CancelAt, sub.CurrentPeriodEnd)
+
+	sub = try(a.api.Subscriptions.Update(id, &stripe.SubscriptionParams{CancelAtPeriodEnd: new(false)})).must(t)
+	equal(t, "comment and metadata once resumed", []string{sub.CancellationDetails.Comment, sub.Metadata["key"]}, []string{"", "k"})
+}
+
+func (a account) phoneSearch(t *testing.T) {
+	const saved = "+1 (415) 555-0134"
+	id := a.customer(t, &stripe.CustomerParams{Phone: new(saved)})
+	finds := func(phone string) bool {
+		return slices.Contains(searchCustomers(a.api, fmt.Sprintf("phone:%q", phone)).must(t), id)
+	}
+	a.eventually(t, "Search to find the customer", func() bool { return finds(saved) })
+	equal(t, "found with other punctuation", finds("415-555-0134"), true)
+	equal(t, "found as E.164", finds("+14155550134"), false)
+}
