@@ -1,0 +1,92 @@
+package inbox
+
+import (
+	"encoding/json"
+	"regexp"
+	"time"
+
+	"stripe-provider/contract"
+)
+
+// The fields of an event's data. One that holds anything unexpected reads as
+// zero and spoils no other. Each is bounded in length and alphabet, which
+// bounds a state's size and keeps free text out of logs, alerts and lists.
+
+var (
+	refPattern      = regexp.MustCompile(`^[A-Za-z0-9._:-]{1,128}$`)
+	codePattern     = regexp.MustCompile(`^[a-z][a-z0-9_.]{0,63}$`)
+	currencyPattern = regexp.MustCompile(`^[A-Z]{3}$`)
+)
+
+// ref is an id, Chargeless's or a provider's.
+type ref string
+
+func (r *ref) UnmarshalJSON(data []byte) error {
+	*r = ref(matching(refPattern, data))
+	return nil
+}
+
+// code is a value of an enumeration that may grow.
+type code string
+
+func (c *code) UnmarshalJSON(data []byte) error {
+	*c = code(matching(codePattern, data))
+	return nil
+}
+
+func (c code) String() string {
+	if c == "" {
+		return "unspecified"
+	}
+	return string(c)
+}
+
+func matching(pattern *regexp.Regexp, data []byte) string {
+	var s string
+	if json.Unmarshal(data, &s) != nil || !pattern.MatchString(s) {
+		return ""
+	}
+	return s
+}
+
+// instant is an RFC 3339 time.
+type instant time.Time
+
+func (i *instant) UnmarshalJSON(data []byte) error {
+	var t time.Time
+	_ = json.Unmarshal(data, &t)
+	*i = instant(plausible(t))
+	return nil
+}
+
+func (i instant) or(fallback time.Time) time.Time {
+	if t := time.Time(i); !t.IsZero() {
+		return t
+	}
+	return fallback
+}
+
+// plausible returns t in UTC, or zero if it could not be written there.
+func plausible(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 1970 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
+
+// amount is nil unless it is whole: half of one would read as a wrong sum.
+type amount struct{ money *contract.Money }
+
+func (a *amount) UnmarshalJSON(data []byte) error {
+	m := contract.Money{AmountMinor: -1}
+	if json.Unmarshal(data, &m) == nil && m.AmountMinor >= 0 && currencyPattern.MatchString(m.Currency) {
+		a.money = &m
+	}
+	return nil
+}
+
+// numbered is a case or a ticket, with the number that the panel shows.
+type numbered struct {
+	ID     ref   `json:"id"`
+	Number int64 `json:"number"`
+}

@@ -1,0 +1,130 @@
+package inbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"stripe-provider/contract"
+	"stripe-provider/internal/alert"
+)
+
+const (
+	maxBodyBytes = 2 << 20
+	// storeTimeout leaves time to answer within the 5 s that Chargeless waits.
+	storeTimeout = 4 * time.Second
+)
+
+// Result is what became of a delivery.
+type Result string
+
+// The results.
+const (
+	Stored    Result = "stored"
+	Duplicate Result = "duplicate"
+	Rejected  Result = "rejected" // 401 or 413: Chargeless will not send it again
+	Full      Result = "full"     // 503: MaxBytes is reached
+	Failed    Result = "failed"   // 503: Redis failed, or the body broke off
+)
+
+// delivery is one request's outcome. The event's id and type are set only once
+// its signature has been verified.
+type delivery struct {
+	eventID   string
+	eventType eventType
+	result    Result
+	status    int
+	answer    *contract.Error
+	cause     error
+}
+
+// ServeHTTP stores a well-signed delivery, whatever it holds, and then answers 200.
+func (in *Inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	began := time.Now()
+	d := in.receive(w, r)
+
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(d.status)
+	if d.answer != nil {
+		_ = json.NewEncoder(w).Encode(d.answer)
+	} else {
+		_, _ = io.WriteString(w, "{}\n")
+	}
+
+	level, attrs := slog.LevelInfo, []slog.Attr{
+		slog.String("event_id", d.eventID),
+		slog.String("event_type", string(d.eventType)),
+		slog.String("result", string(d.result)),
+		slog.Int("status", d.status),
+		slog.Int64("duration_ms", time.Since(began).Milliseconds()),
+	}
+	if d.cause != nil {
+		level, attrs = slog.LevelWarn, append(attrs, slog.String("error", d.cause.Error()))
+	}
+	in.config.Log.LogAttrs(r.Context(), level, "chargeless event", attrs...)
+	if in.config.OnDelivery != nil {
+		in.config.OnDelivery(d.eventType.label(), d.result)
+	}
+}
+
+func (in *Inbox) receive(w http.ResponseWriter, r *http.Request) delivery {
+	now := in.config.Now()
+	signature := cmp.Or(r.Header.Get(contract.HeaderSignature), r.Header.Get(contract.HeaderSignaturePrevious))
+	if err := contract.CheckFresh(r.Header.Get(contract.HeaderTimestamp), signature, now); err != nil {
+		return unauthorized(err)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		answer := contract.Errorf(contract.InvalidRequest, "The body is larger than 2 MiB.")
+		return delivery{result: Rejected, status: http.StatusRequestEntityTooLarge, answer: answer, cause: err}
+	}
+	if err != nil {
+		return delivery{}.unavailable(Failed, "The body did not arrive whole.", err)
+	}
+	if err := contract.VerifyEvent(r.Header, body, in.config.Secrets, now); err != nil {
+		return unauthorized(err)
+	}
+	return in.keep(r.Context(), body)
+}
+
+func (in *Inbox) keep(ctx context.Context, body []byte) delivery {
+	// Even if the sender has hung up: this may have been its last attempt.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+
+	d := delivery{status: http.StatusOK}
+	d.eventID, d.eventType = identify(body)
+	var err error
+	if d.result, err = in.store.addIfNew(ctx, d.eventID, d.eventType, body, in.config.MaxBytes); err != nil {
+		return d.unavailable(Failed, "The event could not be stored.", err)
+	}
+	if d.result == Full {
+		in.config.Alerts.Raise(alert.Alert{
+			ID:     "events:full",
+			Text:   "The events inbox is full, and Chargeless's events are being turned away. Raise EVENTS_MAX_BYTES or shorten EVENTS_RETENTION.",
+			Repeat: time.Hour,
+		})
+		return d.unavailable(Full, "The inbox is full.", errors.New("EVENTS_MAX_BYTES is reached"))
+	}
+	select {
+	case in.wake <- struct{}{}:
+	default:
+	}
+	return d
+}
+
+func unauthorized(cause error) delivery {
+	answer := contract.Errorf(contract.CredentialsRejected, "The signature or its timestamp was not accepted.")
+	return delivery{result: Rejected, status: answer.Code.Status(), answer: answer, cause: cause}
+}
+
+func (d delivery) unavailable(result Result, message string, cause error) delivery {
+	d.answer = &contract.Error{Code: contract.Unavailable, Message: message}
+	d.result, d.status, d.cause = result, d.answer.Code.Status(), cause
+	return d
+}
