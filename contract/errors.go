@@ -13,7 +13,7 @@ type Code string
 // Errors that are not refusals.
 const (
 	InvalidRequest      Code = "invalid_request"
-	CredentialsRejected Code = "credentials_rejected" //nolint:gosec // A code, not a credential.
+	CredentialsRejected Code = "credentials_rejected"
 	NotFound            Code = "not_found"
 	IdempotencyConflict Code = "idempotency_conflict"
 	InProgress          Code = "in_progress"

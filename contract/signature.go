@@ -66,7 +66,7 @@ func CheckFresh(timestamp, signature string, now time.Time) error {
 	}
 	// 62 bits, so that the arithmetic below cannot overflow.
 	seconds, err := strconv.ParseUint(timestamp, 10, 62)
-	if err != nil || now.Sub(time.Unix(int64(seconds), 0)).Abs() > signatureWindow { //nolint:gosec // See above.
+	if err != nil || now.Sub(time.Unix(int64(seconds), 0)).Abs() > signatureWindow {
 		return errClock
 	}
 	return nil

@@ -113,7 +113,8 @@ func (a *attempt) send(first bool) error {
 	// Redis's deadlines, carried over to this process's clock.
 	r := a.record
 	left := min(r.leaseUntil.Sub(r.readAt), r.ReceivedAt.Add(a.ledger.cfg.SendWindow).Sub(r.readAt))
-	return a.hear(a.processor.Send(a.calls, r.Key, r.Request, r.plan, began.Add(left)), first)
+	inTime := func() bool { return a.ledger.now().Sub(began) < left }
+	return a.hear(a.processor.Send(a.calls, r.Key, r.Request, r.plan, inTime), first)
 }
 
 func (a *attempt) markSent() error {

@@ -161,7 +161,7 @@ func (m *Machine) resume(ctx context.Context, r Record) Record {
 func (m *Machine) refresh(ctx context.Context, r Record) Record {
 	fetch, cancel := context.WithTimeout(ctx, pollBudget)
 	defer cancel()
-	e, err := m.processor.Fetch(fetch, r)
+	e, err := m.processor.Refund(fetch, r.ProcessorRef)
 	if err != nil {
 		return r
 	}

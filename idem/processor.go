@@ -3,7 +3,6 @@ package idem
 import (
 	"context"
 	"encoding/json"
-	"time"
 
 	"stripe-provider/contract"
 )
@@ -14,10 +13,11 @@ type Processor interface {
 	// Look reads the target afresh. The stamp and the pre-check must come from
 	// one complete view, or a key's own refund could pass for someone else's.
 	Look(ctx context.Context, key string, request contract.Mutation) (Finding, error)
-	// Send makes each write of plan exactly once, and starts none after by.
-	Send(ctx context.Context, key string, request contract.Mutation, plan json.RawMessage, by time.Time) Reply
-	// Fetch reads the present state of the refund in r.
-	Fetch(ctx context.Context, r Record) (Effect, error)
+	// Send makes each write of plan at most once, and only if inTime holds at
+	// the last moment before it leaves.
+	Send(ctx context.Context, key string, request contract.Mutation, plan json.RawMessage, inTime func() bool) Reply
+	// Refund reads the present state of a refund.
+	Refund(ctx context.Context, ref string) (Effect, error)
 }
 
 // Effect is a refund or cancellation that exists at the processor, with what

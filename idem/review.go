@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,15 +12,48 @@ import (
 // Chargeless goes on asking.
 const resolveAfter = 24 * time.Hour
 
-// Review is the watcher's look at an open key. It never sends, and takes no
-// lease, so it cannot use up one of Chargeless's few polls.
-func (m *Machine) Review(ctx context.Context, key string) error {
+// ReviewOpen looks at each open key whose turn has come since the last review.
+// One that fails waits for its next turn.
+func (m *Machine) ReviewOpen(ctx context.Context, last, now time.Time) error {
+	var first error
+	for _, state := range []State{Claimed, Sent, Pending} {
+		for r, err := range m.ledger.Records(ctx, state, time.UnixMilli(0), now) {
+			if err == nil && m.turns(last.Sub(r.ReceivedAt)) != m.turns(now.Sub(r.ReceivedAt)) {
+				err = m.review(ctx, r.Key)
+			}
+			if first = cmp.Or(first, err); ctx.Err() != nil {
+				return first
+			}
+		}
+	}
+	return first
+}
+
+// turns counts the looks due to a key by the given age: at 30 s and each
+// doubling of it, then four a day, and one when its window has closed. Stripe
+// allots reads by the month, and a refund can stay pending for weeks.
+func (m *Machine) turns(age time.Duration) int {
+	const slowest, skew = 6 * time.Hour, 5 * time.Second
+	age = max(age, 0)
+	n := int(age / slowest)
+	for due := 30 * time.Second; due <= min(age, slowest); due *= 2 {
+		n++
+	}
+	if age >= m.ledger.cfg.SendWindow+skew {
+		n++
+	}
+	return n
+}
+
+// review never sends, and takes no lease, so it cannot use up one of
+// Chargeless's few polls.
+func (m *Machine) review(ctx context.Context, key string) error {
 	r, err := m.ledger.Get(ctx, key)
 	if err != nil || !r.State.Open() || r.leased() {
 		return err
 	}
 	if r.State == Pending {
-		e, err := m.processor.Fetch(ctx, r)
+		e, err := m.processor.Refund(ctx, r.ProcessorRef)
 		if err == nil {
 			_, err = m.ledger.observe(ctx, r, e, "")
 		}

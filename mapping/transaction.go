@@ -22,8 +22,10 @@ func (o Options) GuestCharge(ref string) (string, bool) {
 // unless guests are served.
 func (o Options) Owner(c *stripe.Charge) string {
 	switch {
-	case c.Customer != nil:
+	case c.Customer != nil && contract.ValidRef(c.Customer.ID):
 		return c.Customer.ID
+	case c.Customer != nil:
+		return "" // an imported customer can have any id
 	case o.GuestCharges:
 		return guestPrefix + c.ID
 	default:

@@ -1,0 +1,160 @@
+package stripeadapter
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/stripe/stripe-go/v79"
+
+	"stripe-provider/contract"
+)
+
+const (
+	defaultAttempts, maxAttempts = 100, 500
+	// attemptLag keeps the feed behind the present. A charge is dated from the
+	// start of its authorisation, so it can appear in a second already given.
+	attemptLag = time.Minute
+	// eventReach is how long Stripe keeps events.
+	eventReach = 30 * 24 * time.Hour
+	// beforeStripe bounds the search for an account's first charge.
+	beforeStripe = 1262304000 // 2010-01-01
+)
+
+// position is a place in the feed of payment attempts. It is all that a cursor
+// holds, so any replica can go on from it.
+type position struct {
+	At  int64  `json:"at"`
+	Ref string `json:"ref,omitempty"` // the last attempt given in that second
+	// Until carries on a search for the oldest charge that ran out of time.
+	Until int64 `json:"until,omitempty"`
+}
+
+func (p position) cursor() *string {
+	body, _ := json.Marshal(p) // of numbers and a string, so it cannot fail
+	return new(base64.RawURLEncoding.EncodeToString(fmt.Appendf(body, "%08x", crc32.ChecksumIEEE(body))))
+}
+
+func startOf(q contract.AttemptsQuery) (position, error) {
+	if q.Cursor == "" {
+		return position{At: max(q.UpdatedSince.Add(time.Second-1).Unix(), beforeStripe)}, nil
+	}
+	var p position
+	raw, err := base64.RawURLEncoding.DecodeString(q.Cursor)
+	if err != nil || json.Unmarshal(raw[:max(0, len(raw)-8)], &p) != nil || *p.cursor() != q.Cursor {
+		return p, contract.Errorf(contract.InvalidRequest, "cursor is not one that this provider gave.")
+	}
+	return p, nil
+}
+
+// listPaymentAttempts merges two of Stripe's lists by time: charges, each dated
+// by its creation, and the events by which a pending one settled.
+func (a *Adapter) listPaymentAttempts(ctx context.Context, r *request) (contract.PaymentAttempts, error) {
+	out := contract.PaymentAttempts{Attempts: []contract.PaymentAttempt{}}
+	q, err := contract.ParseAttemptsQuery(r.body)
+	if err != nil {
+		return out, err
+	}
+	start, err := startOf(q)
+	horizon := a.cfg.Now().Add(-attemptLag).Unix()
+	if err != nil || start.At > horizon {
+		return out, err
+	}
+	ctx, end, err := a.beginRead(ctx, 2)
+	if err != nil {
+		return out, err
+	}
+	defer end()
+
+	limit := int(min(cmp.Or(q.Limit, defaultAttempts), maxAttempts))
+	attempts, next, err := a.attemptsFrom(ctx, start, min(cmp.Or(start.Until, horizon), horizon), limit)
+	if err != nil {
+		return out, err
+	}
+	if len(attempts) > limit {
+		attempts = attempts[:limit]
+		next = position{At: int64(attempts[limit-1].UpdatedAt), Ref: attempts[limit-1].AttemptRef}
+	}
+	if next.At <= horizon {
+		out.HasMore, out.NextCursor = true, next.cursor()
+	}
+	// An attempt that settled within the page is given once, as settled.
+	for i, attempt := range attempts {
+		if !slices.ContainsFunc(attempts[i+1:], func(later contract.PaymentAttempt) bool { return later.AttemptRef == attempt.AttemptRef }) {
+			out.Attempts = append(out.Attempts, attempt)
+		}
+	}
+	return out, nil
+}
+
+// attemptsFrom returns, in order, every attempt between start and next.
+func (a *Adapter) attemptsFrom(ctx context.Context, start position, to int64, want int) (attempts []contract.PaymentAttempt, next position, err error) {
+	began := time.Now()
+	after := func(d time.Duration) func() bool { return func() bool { return time.Since(began) > d } }
+
+	charges, err := a.account.charges("", "data.payment_intent").ascend(ctx, start.At, to, want, after(readBudget/3))
+	if err != nil {
+		return nil, next, err
+	}
+	for _, c := range charges.items {
+		attempts = append(attempts, a.account.opts.PaymentAttempt(c, c.Created))
+	}
+	next = position{At: charges.through + 1, Until: charges.oldestBy}
+
+	if from := max(start.At, a.cfg.Now().Add(-eventReach).Unix()); from <= charges.through {
+		// Most of these events only announce a charge, so more are wanted.
+		events, err := a.account.events("charge.succeeded", "charge.failed", "charge.captured", "charge.expired", "charge.refunded").
+			ascend(ctx, from, charges.through, 2*want, after(readBudget*2/3))
+		if err != nil {
+			return nil, next, err
+		}
+		settled, err := a.settlements(events.items)
+		if err != nil {
+			return nil, next, err
+		}
+		attempts = append(attempts, settled...)
+		if events.through < charges.through {
+			next = position{At: events.through + 1, Until: events.oldestBy}
+		}
+	}
+	if next.At == start.At {
+		next.Ref = start.Ref
+	}
+
+	attempts = slices.DeleteFunc(attempts, func(p contract.PaymentAttempt) bool {
+		at := int64(p.UpdatedAt)
+		return at >= next.At || at == start.At && p.AttemptRef <= start.Ref
+	})
+	order := func(a, b contract.PaymentAttempt) int {
+		return cmp.Or(cmp.Compare(a.UpdatedAt, b.UpdatedAt), cmp.Compare(a.AttemptRef, b.AttemptRef))
+	}
+	slices.SortStableFunc(attempts, order)
+	return slices.CompactFunc(attempts, func(a, b contract.PaymentAttempt) bool { return order(a, b) == 0 }), next, nil
+}
+
+// settlements picks the events that ended a wait long enough to have been reported.
+func (a *Adapter) settlements(events []*event) ([]contract.PaymentAttempt, error) {
+	var settled []contract.PaymentAttempt
+	for _, e := range events {
+		var c stripe.Charge
+		if json.Unmarshal(e.Data.Object, &c) != nil || !chargeKind.names(c.ID) {
+			return nil, errGarbled
+		}
+		attempt := a.account.opts.PaymentAttempt(&c, e.Created)
+		switch {
+		case e.Type == "charge.refunded" && c.Captured:
+			continue // a refund, not the release of a hold
+		case e.Type == "charge.expired":
+			attempt.State = contract.StateFailed
+		}
+		if attempt.State != contract.StatePending && time.Duration(e.Created-c.Created)*time.Second >= attemptLag {
+			settled = append(settled, attempt)
+		}
+	}
+	return settled, nil
+}

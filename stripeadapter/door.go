@@ -1,0 +1,143 @@
+package stripeadapter
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"stripe-provider/contract"
+)
+
+var (
+	errSignature = contract.Errorf(contract.CredentialsRejected, "The signature is missing, stale or wrong.")
+	errBearer    = contract.Errorf(contract.CredentialsRejected, "The bearer token is missing or wrong.")
+)
+
+// door decides whether a request is Chargeless's. It never reads a forwarded
+// header, which anyone can send.
+type door struct {
+	secrets []string
+	bearers [][sha256.Size]byte // digests, so that comparing hides the length too
+	hosts   []string            // as PUBLIC_URL gives it; none means the request's own
+	prefix  string
+	now     func() time.Time
+}
+
+func newDoor(cfg Config) door {
+	d := door{secrets: cfg.SigningSecrets, now: cfg.Now}
+	for _, token := range cfg.BearerTokens {
+		d.bearers = append(d.bearers, sha256.Sum256([]byte(token)))
+	}
+	if u := cfg.PublicURL; u != nil {
+		d.hosts, d.prefix = []string{u.Host}, strings.TrimRight(u.EscapedPath(), "/")
+		// Some HTTP clients drop a default port from Host, and some keep it.
+		if u.Scheme == "https" && u.Port() == "443" {
+			d.hosts = append(d.hosts, strings.TrimSuffix(u.Host, ":443"))
+		}
+	}
+	return d
+}
+
+// route is r's path as sent, less the base path if no proxy has stripped it.
+func (d door) route(r *http.Request) string {
+	path, _, _ := strings.Cut(r.RequestURI, "?")
+	if !strings.HasPrefix(path, "/") {
+		path = r.URL.EscapedPath()
+	}
+	rest, found := strings.CutPrefix(path, d.prefix)
+	if !found || !strings.HasPrefix(rest, "/") {
+		return path
+	}
+	// Under a base path such as /v1, a stripped path starts with it too.
+	if ours(path) && !ours(rest) {
+		return path
+	}
+	return rest
+}
+
+func ours(path string) bool {
+	return strings.HasPrefix(path, "/v1/") || strings.HasPrefix(path, "/webhooks/") || path == "/healthz" || path == "/readyz"
+}
+
+// admit returns the body of r, whose URL is its route, once it has verified it.
+func (d door) admit(r *http.Request) ([]byte, error) {
+	m := contract.Message{
+		Timestamp:      r.Header.Get(contract.HeaderTimestamp),
+		Method:         r.Method,
+		Path:           d.prefix + r.URL.Path,
+		IdempotencyKey: r.Header.Get(contract.HeaderKey),
+	}
+	hosts := d.hosts
+	if hosts == nil {
+		hosts = []string{r.Host}
+	}
+	signature, now := r.Header.Get(contract.HeaderSignature), d.now()
+
+	// A stranger's body is not worth reading.
+	err := contract.CheckFresh(m.Timestamp, signature, now)
+	if err == nil {
+		if m.Body, err = readBody(r, contract.MaxBodyBytes); err != nil {
+			return nil, err
+		}
+		for _, m.Host = range hosts {
+			if err = m.Verify(signature, d.secrets, now); err == nil {
+				break
+			}
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, because(errSignature, fmt.Errorf("%w; host %.100s, path %.400s", err, hosts[0], redactPath(m.Path)))
+	case strings.HasPrefix(r.URL.Path, "/v1/") && !d.knowsBearer(r.Header.Get("Authorization")):
+		return nil, errBearer
+	default:
+		return m.Body, nil
+	}
+}
+
+func (d door) knowsBearer(authorization string) bool {
+	if len(d.bearers) == 0 {
+		return true
+	}
+	scheme, token, _ := strings.Cut(authorization, " ")
+	digest, matches := sha256.Sum256([]byte(strings.TrimSpace(token))), 0
+	for _, known := range d.bearers {
+		matches |= subtle.ConstantTimeCompare(digest[:], known[:])
+	}
+	return matches == 1 && strings.EqualFold(scheme, "Bearer")
+}
+
+var errTooLarge = errors.New("the body is over the size limit")
+
+func readBody(r *http.Request, limit int64) ([]byte, error) {
+	if r.Body == http.NoBody {
+		return nil, nil
+	}
+	if r.ContentLength <= limit {
+		body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
+		if err != nil {
+			// Not a 400, which is final: the sender meant a whole body.
+			return nil, contract.Errorf(contract.Unavailable, "The body did not arrive whole and in time.")
+		}
+		if int64(len(body)) <= limit {
+			return body, nil
+		}
+	}
+	return nil, because(contract.Errorf(contract.InvalidRequest, "The body is over the size limit of %d bytes.", limit), errTooLarge)
+}
+
+// redactPath hides whatever in a stranger's path could be an address or a number.
+func redactPath(path string) string {
+	segments := strings.Split(path, "/")
+	for i, s := range segments {
+		if s != "" && (!contract.ValidRef(s) || len(s) > 4 && strings.Trim(s, "0123456789.-") == "") {
+			segments[i] = "*"
+		}
+	}
+	return strings.Join(segments, "/")
+}

@@ -1,0 +1,189 @@
+package stripeadapter
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"stripe-provider/mapping"
+)
+
+// priority is the order in which waiting calls are let through.
+type priority int
+
+const (
+	mutating priority = iota
+	reading
+	background
+)
+
+const (
+	// maxQueueing is the wait past which a read is not begun. It leaves half of
+	// the read's time for the calls themselves.
+	maxQueueing = 2 * time.Second
+	// callMargin is the least time in which a call can be hoped to finish.
+	callMargin = 250 * time.Millisecond
+	// After a 429 from Stripe every call waits, twice as long if it recurs.
+	minHold, maxHold = 250 * time.Millisecond, 2 * time.Second
+)
+
+// limiter is a token bucket with a queue, which x/time/rate cannot reorder.
+// Stripe's limit is the account's, so what we take the checkout lacks.
+type limiter struct {
+	rate float64 // tokens a second, and the most that it holds; 0 is no cap
+
+	mu        sync.Mutex
+	tokens    float64
+	filled    time.Time // tokens accrue from here, which a hold puts in the future
+	hold      time.Duration
+	heldUntil time.Time
+	promised  int       // calls of admitted reads that have not come yet
+	queue     []*waiter // by priority, then deadline, so that begun work finishes first
+	timer     *time.Timer
+}
+
+type waiter struct {
+	priority priority
+	deadline time.Time
+	ready    chan struct{}
+}
+
+func newLimiter(rate int) *limiter {
+	return &limiter{rate: float64(rate), tokens: float64(rate), filled: time.Now()}
+}
+
+func shed(retryAfter time.Duration) error {
+	return &mapping.Failure{Verdict: mapping.Throttled, Cause: "our own cap on calls to Stripe was reached", RetryAfter: retryAfter}
+}
+
+// admit decides on a whole read before its first call, since a read shed
+// halfway wastes the calls that it made. The caller must call leave.
+func (l *limiter) admit(s *scope, calls int) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ahead := l.promised
+	for _, w := range l.queue {
+		if w.priority <= reading {
+			ahead++
+		}
+	}
+	if delay := l.delay(time.Now(), float64(ahead+calls)); ahead > 0 && delay > maxQueueing {
+		return shed(delay - maxQueueing)
+	}
+	s.promised = calls
+	l.promised += calls
+	return nil
+}
+
+func (l *limiter) leave(s *scope) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.promised -= s.promised
+	s.promised = 0
+}
+
+// wait returns when one call may leave, or at once if that would be too late.
+func (l *limiter) wait(ctx context.Context, s *scope) error {
+	w := &waiter{priority: s.priority, ready: make(chan struct{})}
+	now := time.Now()
+	var bounded bool
+	if w.deadline, bounded = ctx.Deadline(); !bounded {
+		w.deadline = now.Add(time.Hour)
+	}
+
+	l.mu.Lock()
+	if s.promised > 0 {
+		s.promised--
+		l.promised--
+	}
+	place := len(l.queue)
+	for place > 0 && w.before(l.queue[place-1]) {
+		place--
+	}
+	delay := l.delay(now, float64(place)+l.need(w))
+	if delay > 0 && now.Add(delay+callMargin).After(w.deadline) {
+		l.mu.Unlock()
+		return shed(delay)
+	}
+	l.queue = slices.Insert(l.queue, place, w)
+	l.dispatch()
+	l.mu.Unlock()
+
+	select {
+	case <-w.ready:
+		return nil
+	case <-ctx.Done():
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.queue = slices.DeleteFunc(l.queue, func(other *waiter) bool { return other == w })
+		if delay == 0 {
+			return &mapping.Failure{Verdict: mapping.NotSent, Cause: "no time was left for a call to Stripe"}
+		}
+		return shed(time.Second)
+	}
+}
+
+func (w *waiter) before(other *waiter) bool {
+	return w.priority < other.priority || w.priority == other.priority && w.deadline.Before(other.deadline)
+}
+
+// need is how many tokens must be there for w to take one. Background work
+// leaves half of the burst to customers.
+func (l *limiter) need(w *waiter) float64 {
+	if w.priority == background {
+		return max(1, l.rate/2)
+	}
+	return 1
+}
+
+// delay is how long until that many tokens will have been available.
+func (l *limiter) delay(now time.Time, tokens float64) time.Duration {
+	if now.After(l.filled) {
+		l.tokens = min(l.rate, l.tokens+now.Sub(l.filled).Seconds()*l.rate)
+		l.filled = now
+	}
+	delay := max(0, l.heldUntil.Sub(now))
+	if l.rate > 0 && tokens > l.tokens {
+		delay += time.Duration((tokens - l.tokens) / l.rate * float64(time.Second))
+	}
+	return delay
+}
+
+// dispatch lets through the waiters whose time has come, and sets the timer
+// for the next.
+func (l *limiter) dispatch() {
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	for len(l.queue) > 0 {
+		if delay := l.delay(time.Now(), l.need(l.queue[0])); delay > 0 {
+			l.timer = time.AfterFunc(delay, func() {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				l.dispatch()
+			})
+			return
+		}
+		l.tokens--
+		close(l.queue[0].ready)
+		l.queue = slices.Delete(l.queue, 0, 1)
+	}
+}
+
+// backOff holds every call for a while, and forfeits the burst.
+func (l *limiter) backOff() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	switch {
+	case now.Before(l.heldUntil):
+		return // a call that left before the hold began
+	case now.Before(l.heldUntil.Add(maxHold)):
+		l.hold = min(2*l.hold, maxHold)
+	default:
+		l.hold = minHold
+	}
+	l.heldUntil = now.Add(l.hold)
+	l.tokens, l.filled = 0, l.heldUntil
+}

@@ -1,0 +1,156 @@
+package stripeadapter
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"stripe-provider/mapping"
+)
+
+// maxAnswerBytes is several times a page of 100 expanded charges.
+const maxAnswerBytes = 16 << 20
+
+// scope is the calls to Stripe made for one request or one background job.
+type scope struct {
+	priority priority
+	promised int // calls admitted and not yet made; the limiter's lock guards it
+
+	mu         sync.Mutex
+	requestIDs []string
+}
+
+type (
+	scopeKey struct{}
+	// inTimeKey holds a func() bool, asked just before a write leaves.
+	inTimeKey struct{}
+)
+
+func withScope(ctx context.Context, p priority) (context.Context, *scope) {
+	s := &scope{priority: p}
+	return context.WithValue(ctx, scopeKey{}, s), s
+}
+
+func scopeOf(ctx context.Context) *scope {
+	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		return s
+	}
+	return &scope{priority: background}
+}
+
+func (s *scope) record(requestID string) {
+	const most = 20 // keeps a log line short when a long history is read
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if requestID != "" && len(s.requestIDs) < most {
+		s.requestIDs = append(s.requestIDs, requestID)
+	}
+}
+
+func (s *scope) recorded() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.requestIDs[:len(s.requestIDs):len(s.requestIDs)]
+}
+
+// transport is what every request from stripe-go passes through.
+type transport struct {
+	next      http.RoundTripper
+	limiter   *limiter
+	connected string
+	onCall    func(endpoint string, status int, took time.Duration)
+}
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	ctx := r.Context()
+	s := scopeOf(ctx)
+	if err := t.limiter.wait(ctx, s); err != nil {
+		return nil, err
+	}
+	if inTime, ok := ctx.Value(inTimeKey{}).(func() bool); ok && !inTime() {
+		return nil, &mapping.Failure{Verdict: mapping.NotSent, Cause: "the time allowed for sending had passed"}
+	}
+
+	r = r.Clone(ctx)
+	r.Header.Del("X-Stripe-Client-User-Agent") // the output of uname -a
+	if t.connected != "" {
+		r.Header.Set("Stripe-Account", t.connected)
+	}
+	// Given GetBody, net/http silently sends a keyed write again when a reused
+	// connection dies, and shows only the second answer.
+	r.GetBody = nil
+	if r.Method == http.MethodGet {
+		r.Body = nil // stripe-go's is empty; without it a read may be retried
+	}
+
+	began, status := time.Now(), 0
+	answer, err := t.next.RoundTrip(r)
+	if err == nil {
+		status = answer.StatusCode
+	}
+	if t.onCall != nil {
+		t.onCall(endpoint(r), status, time.Since(began))
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.record(answer.Header.Get("Request-Id"))
+	switch {
+	case status == http.StatusTooManyRequests:
+		t.limiter.backOff()
+	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
+		// To follow it would be a second send, and stripe-go takes it for success.
+		_ = answer.Body.Close()
+		return nil, errGarbled
+	}
+	answer.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(answer.Body, maxAnswerBytes), answer.Body}
+	return answer, nil
+}
+
+// endpoint is r's method and path, with any id replaced.
+func endpoint(r *http.Request) string {
+	_, path, _ := strings.Cut(r.URL.Path, "/v1/")
+	segments := strings.Split(path, "/")
+	if len(segments) > 1 && segments[1] != "search" && segments[1] != "sessions" {
+		segments[1] = "{id}"
+	}
+	return r.Method + " /v1/" + strings.Join(segments, "/")
+}
+
+// network tells a request that never had a connection, and so cannot have run,
+// from one that failed later.
+type network struct{ *http.Transport }
+
+func newNetwork() network {
+	// HTTP/2 has resends of its own, and one stalled connection holds up every call.
+	var http1 http.Protocols
+	http1.SetHTTP1(true)
+	return network{&http.Transport{
+		Protocols:           &http1,
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 3 * time.Second, KeepAlive: 15 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 3 * time.Second,
+		// The default of 2 would cost most parallel calls a TLS handshake.
+		MaxIdleConnsPerHost: 128,
+		IdleConnTimeout:     55 * time.Second, // under the usual 60 s of a proxy or NAT
+	}}
+}
+
+func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	answer, err := n.Transport.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))
+	if err != nil && !connected.Load() {
+		return nil, &mapping.Failure{Verdict: mapping.NotSent, Cause: "no connection to Stripe could be made"}
+	}
+	return answer, err
+}
