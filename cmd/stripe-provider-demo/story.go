@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"stripe-provider/contract"
+	"stripe-provider/internal/caller"
+	"stripe-provider/internal/server"
+	"stripe-provider/internal/stripesim"
+	"stripe-provider/mapping"
+)
+
+// demo plays Chargeless's part. After its first error it does nothing more.
+type demo struct {
+	out        io.Writer
+	cfg        server.Config
+	sim        *stripesim.Sim
+	shop       shop
+	redisURL   string
+	chargeless caller.Client
+
+	steps int
+	err   error
+}
+
+func refundBody(charge string, amount int64) string {
+	return fmt.Sprintf(`{"transaction_ref":%q,"amount":{"amount_minor":%d,"currency":"USD"},"reason":"service_issue","dry_run":false}`, charge, amount)
+}
+
+const cancelBody = `{"at_period_end":true,"reason":"forgot_to_cancel","dry_run":false}`
+
+func (d *demo) tell(ctx context.Context) {
+	s := d.shop
+	fmt.Fprintln(d.out, "stripe-provider is serving a simulated coffee roaster. Each request below is signed as Chargeless signs it.")
+
+	d.step("A customer writes in about a chipped grinder. Find them by address, which Stripe holds in another case.")
+	d.call(ctx, http.MethodPost, "/v1/customers/search", "", `{"email":"ann@example.com"}`, http.StatusOK)
+
+	d.step("Read the customer, and the charge.")
+	d.call(ctx, http.MethodGet, "/v1/customers/"+s.subscriber, "", "", http.StatusOK)
+	d.call(ctx, http.MethodGet, "/v1/transactions/"+s.order, "", "", http.StatusOK)
+
+	d.step("Refund 15.00 USD.")
+	refund := d.call(ctx, http.MethodPost, "/v1/refunds", "demo:refund:1", refundBody(s.order, 1500), http.StatusOK)
+	d.showRefunds()
+
+	d.step("Send the same key again, as after a timeout. The answer is the same, and no more money moves.")
+	d.call(ctx, http.MethodPost, "/v1/refunds", "demo:refund:1", refundBody(s.order, 1500), http.StatusOK)
+	d.showRefunds()
+
+	d.step("Ask under a new key for more than is left. It is refused for good.")
+	d.call(ctx, http.MethodPost, "/v1/refunds", "demo:refund:2", refundBody(s.order, 4000), http.StatusUnprocessableEntity)
+	d.showRefunds()
+
+	d.step("Cancel their subscription at the end of its period.")
+	d.call(ctx, http.MethodPost, "/v1/subscriptions/"+s.subscription+"/cancel", "demo:cancel:1", cancelBody, http.StatusOK)
+	sub := d.sim.Subscription(s.subscription)
+	fmt.Fprintf(d.out, "   Stripe holds: %s, cancel_at_period_end=%t, ending %s, comment %q\n",
+		sub.Status, sub.CancelAtPeriodEnd, sub.CancelAt.Format(time.DateOnly), sub.Comment)
+
+	var result contract.RefundResult
+	if d.err == nil && json.Unmarshal(refund, &result) == nil && result.RefundRef != nil {
+		d.step("Chargeless reports what it did, and hands another ticket to the team.")
+		d.sendEvents(ctx, result)
+		d.step("Do Chargeless, the ledger and Stripe agree?")
+		d.reconcile(ctx)
+	}
+}
+
+func (d *demo) step(title string) {
+	d.steps++
+	fmt.Fprintf(d.out, "\n%d. %s\n", d.steps, title)
+}
+
+func (d *demo) call(ctx context.Context, method, path, key, body string, want int) []byte {
+	if d.err != nil {
+		return nil
+	}
+	answer, err := d.chargeless.Do(ctx, caller.Request{Method: method, Path: path, Key: key, Body: []byte(body)})
+	if d.err = err; err == nil && answer.Status != want {
+		d.err = fmt.Errorf("%s %s answered %d, not %d", method, path, answer.Status, want)
+	}
+	if key != "" {
+		path += "  (Idempotency-Key: " + key + ")"
+	}
+	fmt.Fprintf(d.out, "   → %s %s\n", method, path)
+	if body != "" {
+		fmt.Fprintf(d.out, "     %s\n", body)
+	}
+	fmt.Fprintf(d.out, "   ← %d %s\n", answer.Status, answer.Body)
+	return answer.Body
+}
+
+func (d *demo) showRefunds() {
+	var held []string
+	for _, r := range d.sim.Refunds(d.shop.order) {
+		amount := mapping.FormatMoney(contract.Money{AmountMinor: r.Amount, Currency: "USD"})
+		held = append(held, fmt.Sprintf("%s for %s, %s, stamped %s", r.ID, amount, r.Status, r.Metadata["chargeless_key"]))
+	}
+	fmt.Fprintf(d.out, "   Stripe holds %d refund: %s\n", len(held), strings.Join(held, "; "))
+}
+
+func (d *demo) invite(adminAddr string) {
+	s, sp := d.shop, "  go run ./cmd/stripe-provider"
+	fmt.Fprintf(d.out, "\nYour turn. In another terminal:\n\n"+
+		"  export SIGNING_SECRET=%s PUBLIC_URL=%s\n"+
+		"  export STRIPE_API_KEY=%s STRIPE_API_BASE=%s REDIS_URL=%s\n\n",
+		signingSecret, d.chargeless.BaseURL, apiKey, d.cfg.Account.BaseURL, d.redisURL)
+	fmt.Fprintf(d.out, "%s call GET /v1/customers/%s/transactions\n", sp, s.other)
+	fmt.Fprintf(d.out, "%s call POST /v1/customers/search '{\"order_ref\":\"ord_1038\"}'\n", sp)
+	fmt.Fprintf(d.out, "%s call POST /v1/refunds --key mine-1 '%s'\n", sp, refundBody(s.otherOrder, 2000))
+	fmt.Fprintf(d.out, "%s call POST /v1/refunds --key mine-2 '%s'  # a customer on hold\n", sp, refundBody(s.heldOrder, 500))
+	fmt.Fprintf(d.out, "%s operations show mine-1\n", sp)
+	fmt.Fprintf(d.out, "%s events list --open\n", sp)
+	fmt.Fprintf(d.out, "%s check --sandbox --customer %s --transaction %s --subscription %s\n", sp, s.other, s.otherOrder, s.otherSubscription)
+	fmt.Fprintf(d.out, "\nServing on %s, with metrics on http://%s/metrics. Ctrl-C stops it.\n", d.chargeless.BaseURL, adminAddr)
+}

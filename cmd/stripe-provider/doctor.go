@@ -1,0 +1,80 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"stripe-provider/idem"
+	"stripe-provider/internal/doctor"
+	"stripe-provider/internal/printable"
+	"stripe-provider/stripeadapter"
+)
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Check the settings, the Stripe key's rights and Redis; change nothing",
+		Example: "  stripe-provider doctor",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = action(func(cmd *cobra.Command, s *settings, _ []string) error {
+		ctx, cfg := cmd.Context(), s.server(io.Discard)
+		findings := s.findings()
+		// Wrong settings could send the key somewhere that it should not go.
+		if len(s.faults) == 0 {
+			findings = append(findings, doctor.Finding{
+				Level: doctor.OK, Check: "settings", Message: "The settings are valid, in " + s.mode() + " mode, with the ledger at " + cfg.Namespace,
+			})
+			findings = append(findings, doctor.Stripe(ctx, stripeadapter.NewAccount(cfg.Account))...)
+			redis, reachable := doctor.Redis(ctx, cfg.Redis, cfg.Namespace)
+			if findings = append(findings, redis...); reachable {
+				findings = append(findings, doctor.Ledger(ctx, idem.NewLedger(cfg.Ledger), cfg.Ledger.SendWindow)...)
+			}
+		}
+
+		ok := !slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Fail })
+		if err := writeFindings(cmd.OutOrStdout(), findings, ok, *asJSON); err != nil || ok {
+			return err
+		}
+		return errReported
+	})
+	return cmd
+}
+
+func writeFindings(w io.Writer, findings []doctor.Finding, ok, asJSON bool) error {
+	if asJSON {
+		return printable.WriteJSON(w, struct {
+			OK       bool             `json:"ok"`
+			Findings []doctor.Finding `json:"findings"`
+		}{ok, findings})
+	}
+	for _, f := range findings {
+		fmt.Fprintf(w, "%-4s  %-8s  %s\n", f.Level, f.Check, printable.Line(f.Message))
+		if f.Mend != "" {
+			fmt.Fprintf(w, "%16s→ %s\n", "", f.Mend)
+		}
+	}
+	return nil
+}
+
+func (s *settings) mode() string {
+	if s.live() {
+		return "live"
+	}
+	return "test"
+}
+
+func (s *settings) findings() []doctor.Finding {
+	var findings []doctor.Finding
+	for _, r := range s.faults {
+		findings = append(findings, doctor.Finding{Level: doctor.Fail, Check: "settings", Message: r.problem, Mend: r.mend})
+	}
+	for _, r := range s.warnings {
+		findings = append(findings, doctor.Finding{Level: doctor.Warn, Check: "settings", Message: r.problem, Mend: r.mend})
+	}
+	return findings
+}

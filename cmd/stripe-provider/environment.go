@@ -1,0 +1,215 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kelseyhightower/envconfig"
+	"github.com/redis/go-redis/v9"
+)
+
+// environment is every setting. A test holds docs/settings.md to these tags.
+type environment struct {
+	StripeAPIKey           variable `envconfig:"STRIPE_API_KEY"`
+	SigningSecret          variable `envconfig:"SIGNING_SECRET"`
+	RedisURL               variable `envconfig:"REDIS_URL"`
+	RedisMode              variable `envconfig:"REDIS_MODE" default:"standalone"`
+	RedisPrefix            variable `envconfig:"REDIS_PREFIX" default:"stripe-provider"`
+	ListenAddr             variable `envconfig:"LISTEN_ADDR"`
+	Port                   variable `envconfig:"PORT" default:"8080"`
+	AdminAddr              variable `envconfig:"ADMIN_ADDR" default:"127.0.0.1:9090"`
+	PublicURL              variable `envconfig:"PUBLIC_URL"`
+	BearerToken            variable `envconfig:"BEARER_TOKEN"`
+	StripeAPIBase          variable `envconfig:"STRIPE_API_BASE"`
+	StripeAccount          variable `envconfig:"STRIPE_ACCOUNT"`
+	StripeRateLimit        variable `envconfig:"STRIPE_RATE_LIMIT"`
+	Currencies             variable `envconfig:"CURRENCIES"`
+	OrderRefKeys           variable `envconfig:"ORDER_REF_KEYS" default:"order_id"`
+	AttributeKeys          variable `envconfig:"ATTRIBUTE_KEYS"`
+	PhoneRegion            variable `envconfig:"PHONE_REGION"`
+	GuestCharges           variable `envconfig:"GUEST_CHARGES" default:"false"`
+	ScheduledSubscriptions variable `envconfig:"SCHEDULED_SUBSCRIPTIONS" default:"refuse"`
+	MeteredCancel          variable `envconfig:"METERED_CANCEL" default:"refuse"`
+	Paused                 variable `envconfig:"PAUSED" default:"false"`
+	ConnectRefunds         variable `envconfig:"CONNECT_REFUNDS" default:"refuse"`
+	RefundDailyLimit       variable `envconfig:"REFUND_DAILY_LIMIT"`
+	SendWindow             variable `envconfig:"SEND_WINDOW" default:"15m"`
+	Retention              variable `envconfig:"RETENTION" default:"2160h"`
+	PaymentAttempts        variable `envconfig:"PAYMENT_ATTEMPTS" default:"false"`
+	StripeWebhookSecret    variable `envconfig:"STRIPE_WEBHOOK_SECRET"`
+	EventsSecret           variable `envconfig:"EVENTS_SECRET"`
+	EventsRetention        variable `envconfig:"EVENTS_RETENTION" default:"720h"`
+	EventsMaxBytes         variable `envconfig:"EVENTS_MAX_BYTES" default:"128MiB"`
+	ChargelessConnectionID variable `envconfig:"CHARGELESS_CONNECTION_ID"`
+	AlertWebhookURL        variable `envconfig:"ALERT_WEBHOOK_URL"`
+	LogLevel               variable `envconfig:"LOG_LEVEL" default:"info"`
+	LogFormat              variable `envconfig:"LOG_FORMAT" default:"json"`
+}
+
+// variable is a setting as text. It is parsed by the command that uses it,
+// because envconfig's own errors quote the value, which may be a secret.
+type variable struct{ name, value string }
+
+// Decode drops the space around a value, and the quotes that Docker's
+// --env-file keeps.
+func (v *variable) Decode(raw string) error {
+	v.value = strings.TrimSpace(raw)
+	if n := len(v.value); n >= 2 && v.value[0] == v.value[n-1] && strings.ContainsAny(v.value[:1], `"'`) {
+		v.value = strings.TrimSpace(v.value[1 : n-1])
+	}
+	return nil
+}
+
+// settings parses variables on demand, and gathers every fault so that one run
+// names them all. No fault quotes a value.
+type settings struct {
+	environment
+	faults, warnings []remark
+	redis            redis.UniversalClient
+}
+
+// remark is what is wrong with a variable, and the mend.
+type remark struct{ problem, mend string }
+
+func readSettings() *settings {
+	s := &settings{}
+	envconfig.MustProcess("", &s.environment) // Decode never fails
+	// To envconfig an empty variable is set. To a person it is not.
+	for field, value := range reflect.ValueOf(&s.environment).Elem().Fields() {
+		v, _ := reflect.TypeAssert[*variable](value.Addr())
+		if v.name = field.Tag.Get("envconfig"); v.value == "" {
+			v.value = field.Tag.Get("default")
+		}
+	}
+	return s
+}
+
+func (s *settings) close() {
+	if s.redis != nil {
+		_ = s.redis.Close()
+	}
+}
+
+// check returns the faults in what has been asked for so far.
+func (s *settings) check() error {
+	if len(s.faults) == 0 {
+		return nil
+	}
+	lines := make([]string, len(s.faults))
+	for i, f := range s.faults {
+		lines[i] = f.problem + ". " + f.mend
+	}
+	return usageError{errors.New(strings.Join(lines, "\n"))}
+}
+
+// require reports ok, and records v's first fault if it is false.
+func (s *settings) require(ok bool, v variable, problem, mend string) bool {
+	known := func(f remark) bool { return strings.HasPrefix(f.problem, v.name+" ") }
+	if !ok && !slices.ContainsFunc(s.faults, known) {
+		s.faults = append(s.faults, remark{v.name + " " + problem, mend})
+	}
+	return ok
+}
+
+func (s *settings) warnIf(worrying bool, v variable, problem, mend string) {
+	if worrying {
+		s.warnings = append(s.warnings, remark{v.name + " " + problem, mend})
+	}
+}
+
+func (v variable) list() []string {
+	var items []string
+	for item := range strings.FieldsFuncSeq(v.value, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if item = strings.TrimSpace(item); item != "" && !slices.Contains(items, item) {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// tokens is list for secrets, which hold no space.
+func (s *settings) tokens(v variable) []string {
+	items := v.list()
+	s.require(len(items) > 0 || v.value == "", v, "holds only commas", "Give a value, or unset it.")
+	for _, item := range items {
+		s.require(!strings.ContainsFunc(item, func(r rune) bool { return r <= ' ' || r > '~' }), v,
+			"has a space or an invisible character inside", "Copy it again, and part several with commas.")
+	}
+	return items
+}
+
+func (s *settings) choice(v variable, choices ...string) string {
+	chosen := strings.ReplaceAll(strings.ToLower(v.value), "-", "_")
+	s.require(slices.Contains(choices, chosen), v, "is not a known choice", "Use one of: "+strings.Join(choices, ", ")+".")
+	return chosen
+}
+
+func (s *settings) flag(v variable) bool {
+	word := strings.ToLower(v.value)
+	on := slices.Contains([]string{"true", "yes", "on", "1"}, word)
+	s.require(on || slices.Contains([]string{"false", "no", "off", "0"}, word), v, "is neither true nor false", "Use true or false.")
+	return on
+}
+
+func (s *settings) duration(v variable, least, most time.Duration, bounds string) time.Duration {
+	d, err := parseDuration(v.value)
+	s.require(err == nil, v, "is not a duration", "Give a number and a unit, such as 90s, 15m, 12h or 30d.")
+	s.require(least <= d && d <= most, v, "is out of range", "Use "+bounds+".")
+	return d
+}
+
+// parseDuration also takes whole days, as in 30d.
+func parseDuration(text string) (time.Duration, error) {
+	text = strings.ReplaceAll(strings.ToLower(text), " ", "")
+	if days, found := strings.CutSuffix(text, "d"); found {
+		n, err := strconv.ParseUint(days, 10, 16)
+		return time.Duration(n) * 24 * time.Hour, err
+	}
+	return time.ParseDuration(text)
+}
+
+// httpURL is nil if v is unset or wrong.
+func (s *settings) httpURL(v variable, example string) *url.URL {
+	if v.value == "" {
+		return nil
+	}
+	u, err := url.Parse(v.value)
+	ok := err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Hostname() != ""
+	if !s.require(ok, v, "is not an http or https URL", "Write it as "+example+".") {
+		return nil
+	}
+	return u
+}
+
+// address takes a bare port too.
+func (s *settings) address(v variable) string {
+	addr := v.value
+	if !strings.Contains(addr, ":") {
+		addr = ":" + addr
+	}
+	_, port, err := net.SplitHostPort(addr)
+	_, notPort := strconv.ParseUint(port, 10, 16)
+	s.require(err == nil && notPort == nil, v, "is not an address to listen on", "Write it as :8080 or 127.0.0.1:8080.")
+	return addr
+}
+
+// parseTime reads a flag that gives a time, or how long ago it was.
+func parseTime(flag, text string, now time.Time) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	if ago, err := parseDuration(text); err == nil && ago >= 0 {
+		return now.Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, usageError{fmt.Errorf("--%s %q: give an age such as 36h or 7d, a UTC date such as 2026-10-01, or an RFC 3339 time", flag, text)}
+}

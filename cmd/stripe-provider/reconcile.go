@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stripe-provider/idem"
+	"stripe-provider/internal/alert"
+	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/printable"
+	"stripe-provider/internal/reconcile"
+	"stripe-provider/stripeadapter"
+)
+
+func reconcileCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reconcile",
+		Short: "Compare Chargeless's events, the ledger and Stripe",
+		Long:  "Compare Chargeless's events, the ledger and Stripe, and exit with 1 on drift. It never moves money.",
+		Example: "  stripe-provider reconcile --since 7d\n" +
+			"  stripe-provider reconcile --since 2026-10-01 --csv > october.csv",
+		Args: cobra.NoArgs,
+	}
+	since := cmd.Flags().String("since", "30d", "how far back to look: an age or a UTC date")
+	repair := cmd.Flags().Bool("repair", false, "restore the ledger's missing and stale records from Stripe")
+	asJSON, asCSV := jsonFlag(cmd), cmd.Flags().Bool("csv", false, "write CSV")
+	cmd.MarkFlagsMutuallyExclusive("json", "csv")
+	cmd.RunE = action(func(cmd *cobra.Command, s *settings, _ []string) error {
+		now := time.Now().Truncate(time.Second)
+		from, err := parseTime("since", *since, now)
+		if from.After(now) {
+			err = usagef("--since is in the future")
+		}
+		ledger, account := s.ledger(), s.account()
+		alerts := alert.Config{Redis: ledger.Redis, Namespace: ledger.Namespace, URL: s.alertURL()}
+		if err := errors.Join(err, s.check()); err != nil {
+			return err
+		}
+
+		ctx, out := cmd.Context(), cmd.OutOrStdout()
+		report, err := reconcile.Run(ctx, reconcile.Config{
+			Account: stripeadapter.NewAccount(account), Ledger: idem.NewLedger(ledger),
+			Inbox: inbox.New(inbox.Config{Redis: ledger.Redis, Namespace: ledger.Namespace}),
+			Since: from, Now: now, ConnectionID: s.ChargelessConnectionID.value,
+			SendWindow: ledger.SendWindow, Retention: ledger.Retention,
+			Repair: *repair, Progress: progress(cmd.ErrOrStderr(), time.Now),
+		})
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			err = printable.WriteJSON(out, report)
+		case *asCSV:
+			err = report.WriteCSV(out)
+		default:
+			err = report.WriteTable(out)
+		}
+		if err := report.Publish(ctx, ledger.Redis, ledger.Namespace, alert.New(alerts)); err != nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), "The report is whole, but its metric or its alert did not go out:", printable.Line(err.Error()))
+		}
+		if err == nil && report.Drift > 0 {
+			return errReported
+		}
+		return err
+	})
+	return cmd
+}
+
+// progress writes a line every two seconds, and so nothing in a short run.
+func progress(w io.Writer, now func() time.Time) func(what string, count int) {
+	last := now()
+	return func(what string, count int) {
+		if now().Sub(last) >= 2*time.Second {
+			last = now()
+			fmt.Fprintf(w, "%d %s so far\n", count, what)
+		}
+	}
+}

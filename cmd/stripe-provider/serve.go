@@ -1,0 +1,43 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"stripe-provider/internal/doctor"
+	"stripe-provider/internal/server"
+)
+
+func serveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the contract (the default)",
+		Long: "Serve the contract on LISTEN_ADDR and metrics on ADMIN_ADDR, and log to standard error.\n" +
+			"On SIGTERM or SIGINT, finish the work in hand and exit.",
+		Example: "  STRIPE_API_KEY=rk_test_… SIGNING_SECRET=srmps_… REDIS_URL=redis://127.0.0.1:6379 stripe-provider serve",
+		Args:    cobra.NoArgs,
+		RunE: action(func(cmd *cobra.Command, s *settings, _ []string) error {
+			ctx, cfg := cmd.Context(), s.server(cmd.ErrOrStderr())
+			if err := s.check(); err != nil {
+				return err
+			}
+			running, err := server.Start(ctx, cfg)
+			if err != nil {
+				return err
+			}
+			cfg.Log.Info("serving", "addr", running.Addr.String(), "admin_addr", running.AdminAddr.String(),
+				"mode", s.mode(), "ledger", cfg.Namespace, "version", buildInfo().Version)
+
+			// A fault in Redis stops no start: reads work without it.
+			redis, _ := doctor.Redis(ctx, cfg.Redis, cfg.Namespace)
+			for _, f := range append(s.findings(), redis...) {
+				if f.Level != doctor.OK && ctx.Err() == nil {
+					cfg.Log.Warn(f.Message, "mend", f.Mend)
+				}
+			}
+
+			err = running.Wait(ctx)
+			cfg.Log.Info("stopped")
+			return err
+		}),
+	}
+}

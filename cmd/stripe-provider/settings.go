@@ -1,0 +1,239 @@
+package main
+
+import (
+	"io"
+	"log/slog"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/nyaruka/phonenumbers"
+	"github.com/redis/go-redis/v9"
+
+	"stripe-provider/contract"
+	"stripe-provider/idem"
+	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/redisconn"
+	"stripe-provider/internal/server"
+	"stripe-provider/mapping"
+	"stripe-provider/stripeadapter"
+)
+
+const (
+	day = 24 * time.Hour
+	// publishedSecret is printed on the contract page, so anyone can sign with it.
+	publishedSecret = "srmp_test_4f7c1e9a2b6d" //nolint:gosec // Public, and here to be refused.
+)
+
+var (
+	stripeKey   = regexp.MustCompile(`^[sr]k_(live|test)_\w+$`)
+	accountID   = regexp.MustCompile(`^acct_\w+$`)
+	redisPrefix = regexp.MustCompile(`^[\w.:/-]{1,64}$`)
+	metadataKey = regexp.MustCompile(`^[^\[\]\\"\p{C}]{1,40}$`)
+	// An attribute's name is also a name in a policy's rules.
+	attributeKey = regexp.MustCompile(`^[A-Za-z][\w.-]{0,39}$`)
+	contactKey   = regexp.MustCompile(`(?i)(^|[_.-])(e[_-]?mail|phone|mobile|address|card_?number|pan|iban)$`)
+)
+
+// live reads the mode from the API key.
+func (s *settings) live() bool {
+	v := s.StripeAPIKey
+	const mend = "Use a restricted (rk_) or secret (sk_) key from the Stripe Dashboard, under Developers → API keys."
+	s.require(v.value != "", v, "is not set", mend)
+	s.require(!strings.HasPrefix(v.value, "pk_"), v, "is a publishable key, which can neither read nor refund", mend)
+	s.require(stripeKey.MatchString(v.value), v, "does not look like a Stripe API key", mend)
+	return strings.Index(v.value, "k_live_") == 1
+}
+
+func (s *settings) connectedAccount() string {
+	v := s.StripeAccount
+	s.require(v.value == "" || accountID.MatchString(v.value), v, "is not an account's id", "Use the connected account's acct_… id, or unset it.")
+	return v.value
+}
+
+// store opens Redis, without connecting.
+func (s *settings) store() (client redis.UniversalClient, namespace string) {
+	mode := s.choice(s.RedisMode, "standalone", "sentinel", "cluster")
+	known := slices.Contains([]string{"standalone", "sentinel", "cluster"}, mode)
+	if s.require(s.RedisURL.value != "", s.RedisURL, "is not set", "Use your Redis's URL, such as redis://127.0.0.1:6379.") && known && s.redis == nil {
+		var err error
+		if s.redis, err = redisconn.Open(s.RedisURL.value, redisconn.Mode(mode)); err != nil {
+			s.require(false, s.RedisURL, "cannot be used: "+err.Error(), "See docs/settings.md for each mode's form.")
+		}
+	}
+	s.require(redisPrefix.MatchString(s.RedisPrefix.value), s.RedisPrefix, "has a character that it cannot hold", "Use up to 64 letters, digits and _ . : / -")
+	return s.redis, redisconn.Namespace(s.RedisPrefix.value, s.live(), s.connectedAccount())
+}
+
+func (s *settings) ledger() idem.Config {
+	cfg := idem.Config{
+		// Past 12 h a resend would come too near to Stripe's forgetting the key.
+		SendWindow: s.duration(s.SendWindow, time.Second, 12*time.Hour, "1s to 12h"),
+		Retention:  s.duration(s.Retention, 30*day, 3650*day, "720h (the contract's 30 days) to 3650d"),
+		Paused:     s.flag(s.Paused),
+	}
+	cfg.Redis, cfg.Namespace = s.store()
+	return cfg
+}
+
+func (s *settings) dailyLimits() map[string]int64 {
+	v := s.RefundDailyLimit
+	if v.value == "" {
+		return nil
+	}
+	const mend = "Give each currency once, with whole minor units and no separators: USD:500000,EUR:400000."
+	limits := map[string]int64{}
+	s.require(len(v.list()) > 0, v, "holds only commas", mend)
+	for _, entry := range v.list() {
+		currency, amount, _ := strings.Cut(entry, ":")
+		currency = strings.ToUpper(strings.TrimSpace(currency))
+		// 50 bits, so that Lua's floating point adds two of them exactly.
+		limit, err := strconv.ParseUint(strings.TrimSpace(amount), 10, 50)
+		_, repeated := limits[currency]
+		s.require(err == nil && !repeated, v, "cannot be read", mend)
+		s.require(slices.Contains(mapping.Currencies(), currency), v, "names a currency that Stripe does not take", mend)
+		limits[currency] = int64(limit) //nolint:gosec // See above.
+	}
+	return limits
+}
+
+func (s *settings) account() stripeadapter.AccountConfig {
+	live := s.live()
+	cfg := stripeadapter.AccountConfig{APIKey: s.StripeAPIKey.value, Connected: s.connectedAccount(), RateLimit: 10, Mapping: s.mapping()}
+	if live {
+		cfg.RateLimit = 20
+	}
+	if v := s.StripeRateLimit; v.value != "" {
+		var err error
+		cfg.RateLimit, err = strconv.Atoi(v.value)
+		s.require(err == nil && cfg.RateLimit >= 0, v, "is not a whole number", "Give the calls a second, or 0 for no cap.")
+	}
+	if base := s.httpURL(s.StripeAPIBase, "http://127.0.0.1:12111"); base != nil {
+		s.require(!live || base.Scheme == "https", s.StripeAPIBase, "is plain http, which would expose a live key", "Use https, or unset it.")
+		cfg.BaseURL = strings.TrimSuffix(strings.TrimRight(base.String(), "/"), "/v1")
+	}
+	return cfg
+}
+
+func (s *settings) mapping() mapping.Options {
+	o := mapping.Options{
+		OrderRefKeys:     s.OrderRefKeys.list(),
+		AttributeKeys:    s.AttributeKeys.list(),
+		PhoneRegion:      strings.ToUpper(s.PhoneRegion.value),
+		GuestCharges:     s.flag(s.GuestCharges),
+		ReleaseSchedules: s.choice(s.ScheduledSubscriptions, "refuse", "release") == "release",
+		MeteredCancel:    mapping.MeteredCancel(s.choice(s.MeteredCancel, "refuse", "invoice", "forgive")),
+		ConnectRefunds:   mapping.ConnectRefunds(s.choice(s.ConnectRefunds, "refuse", "reverse_transfer", "reverse_transfer_and_fee", "platform_pays")),
+	}
+	// Search takes ten clauses.
+	s.require(len(o.OrderRefKeys) >= 1 && len(o.OrderRefKeys) <= 10, s.OrderRefKeys, "must name 1 to 10 keys", "Name the metadata keys that hold an order reference.")
+	for _, key := range o.OrderRefKeys {
+		s.require(metadataKey.MatchString(key), s.OrderRefKeys, "names a key that Stripe cannot hold or search", `Use up to 40 characters, without [ ] " or \.`)
+	}
+	s.require(len(o.AttributeKeys) <= contract.MaxAttributes, s.AttributeKeys, "names more keys than the contract's 20 attributes", "Keep those that the policy reads.")
+	s.warnIf(len(o.AttributeKeys) > 16, s.AttributeKeys, "names more than 16 keys, so beside the four built-in attributes the last may be left out", "Put first those that the policy reads.")
+	for _, key := range o.AttributeKeys {
+		s.require(attributeKey.MatchString(key), s.AttributeKeys, "names a key that cannot be an attribute", "Use a letter, then up to 39 letters, digits and _ . -")
+		s.require(!contactKey.MatchString(key), s.AttributeKeys, "names contact or card data, which the contract forbids in attributes", "Take that key out.")
+	}
+	s.require(o.PhoneRegion == "" || phonenumbers.GetCountryCodeForRegion(o.PhoneRegion) != 0, s.PhoneRegion,
+		"is not a known region", "Use a two-letter ISO 3166 code, such as US, GB or DE.")
+	return o
+}
+
+func (s *settings) signingSecrets() []string {
+	secrets := s.tokens(s.SigningSecret)
+	s.require(len(secrets) > 0, s.SigningSecret, "is not set", "Use the connection's signing secret from Chargeless's panel (srmp_…, or srmps_… for a sandbox).")
+	return secrets
+}
+
+// checkSecretsFitKey keeps a sandbox's requests away from real money.
+func (s *settings) checkSecretsFitKey(secrets []string) {
+	some := func(prefix string) bool {
+		return slices.ContainsFunc(secrets, func(secret string) bool { return strings.HasPrefix(secret, prefix) })
+	}
+	v, live := s.SigningSecret, s.live()
+	const useProduction = "Use only the production connection's srmp_ secret."
+	s.require(!some("srmp_") || !some("srmps_"), v, "mixes production (srmp_) and sandbox (srmps_) secrets", "Run a separate server for each.")
+	s.require(!live || !some("srmps_"), v, "is a sandbox secret (srmps_) beside a live Stripe key", useProduction)
+	s.require(!live || !slices.Contains(secrets, publishedSecret), v, "is the secret published on the contract page, beside a live Stripe key", useProduction)
+	for _, secret := range secrets {
+		kind, rest, _ := strings.Cut(secret, "_")
+		s.require((kind == "srmp" || kind == "srmps") && rest != "", v, "is not a provider's signing secret",
+			"Use the one that starts with srmp_ or srmps_. A webhook endpoint's srwh_ secret goes in EVENTS_SECRET.")
+	}
+	s.warnIf(!live && some("srmp_"), v, "is a production secret (srmp_) beside a test Stripe key, so customers would be told of refunds that move no money",
+		"Use a live key in production, and the srmps_ secret in a sandbox.")
+}
+
+func (s *settings) adapter() stripeadapter.Config {
+	cfg := stripeadapter.Config{
+		SigningSecrets:       s.signingSecrets(),
+		BearerTokens:         s.tokens(s.BearerToken),
+		PublicURL:            s.httpURL(s.PublicURL, "https://billing.example.com, with any base path"),
+		Currencies:           variable{value: strings.ToUpper(strings.ReplaceAll(s.Currencies.value, " ", ","))}.list(),
+		PaymentAttempts:      s.flag(s.PaymentAttempts),
+		StripeWebhookSecrets: s.tokens(s.StripeWebhookSecret),
+	}
+	s.checkSecretsFitKey(cfg.SigningSecrets)
+	if u := cfg.PublicURL; u != nil {
+		s.require(u.User == nil && u.RawQuery == "" && u.Fragment == "", s.PublicURL, "has more than a host and a path", "Use the base URL as typed into Chargeless.")
+	}
+	for _, currency := range cfg.Currencies {
+		s.require(slices.Contains(mapping.Currencies(), currency), s.Currencies, "names a currency that Stripe does not take", "Use ISO 4217 codes: USD,EUR.")
+	}
+	if len(cfg.Currencies) == 0 {
+		cfg.Currencies = mapping.Currencies()
+	}
+	return cfg
+}
+
+func (s *settings) inbox() inbox.Config {
+	size, err := humanize.ParseBytes(s.EventsMaxBytes.value)
+	s.require(err == nil && size > 0 && size <= math.MaxInt64, s.EventsMaxBytes, "is not a size", "Give bytes, or a size such as 128MiB.")
+	return inbox.Config{
+		Secrets:   s.tokens(s.EventsSecret),
+		Retention: s.duration(s.EventsRetention, inbox.MinRetention, 3650*day, "168h (7 days) to 3650d"),
+		MaxBytes:  int64(size), //nolint:gosec // Checked above.
+	}
+}
+
+func (s *settings) alertURL() string {
+	s.httpURL(s.AlertWebhookURL, "https://hooks.slack.com/services/…")
+	return s.AlertWebhookURL.value
+}
+
+func (s *settings) listenAddr() string {
+	if s.ListenAddr.value == "" {
+		return s.address(s.Port)
+	}
+	return s.address(s.ListenAddr)
+}
+
+func (s *settings) logger(w io.Writer) *slog.Logger {
+	if strings.EqualFold(s.LogLevel.value, "warning") {
+		s.LogLevel.value = "warn"
+	}
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(s.choice(s.LogLevel, "debug", "info", "warn", "error"))) // choice reports the fault
+	options := &slog.HandlerOptions{Level: level}
+	if s.choice(s.LogFormat, "json", "text") == "text" {
+		return slog.New(slog.NewTextHandler(w, options))
+	}
+	return slog.New(slog.NewJSONHandler(w, options))
+}
+
+// server reads every setting that serving uses.
+func (s *settings) server(log io.Writer) server.Config {
+	cfg := server.Config{
+		Account: s.account(), Adapter: s.adapter(), Ledger: s.ledger(), Inbox: s.inbox(),
+		ListenAddr: s.listenAddr(), AdminAddr: s.address(s.AdminAddr), AlertURL: s.alertURL(), Log: s.logger(log),
+	}
+	cfg.Ledger.DailyLimits = s.dailyLimits()
+	cfg.Redis, cfg.Namespace = s.store()
+	return cfg
+}

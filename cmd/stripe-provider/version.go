@@ -1,0 +1,54 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	"github.com/stripe/stripe-go/v79"
+
+	"stripe-provider/internal/printable"
+)
+
+// A release sets these with -ldflags -X. Otherwise they come from the Go toolchain.
+var version, commit string
+
+type build struct {
+	Version    string `json:"version"`
+	Commit     string `json:"commit"`
+	APIVersion string `json:"stripe_api_version"`
+}
+
+func buildInfo() build {
+	b := build{Version: version, Commit: commit, APIVersion: stripe.APIVersion}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		b.Version = cmp.Or(b.Version, info.Main.Version)
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				b.Commit = cmp.Or(b.Commit, setting.Value)
+			}
+		}
+	}
+	b.Version, b.Commit = cmp.Or(b.Version, "(devel)"), cmp.Or(b.Commit, "unknown")
+	return b
+}
+
+func versionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version, the commit and the Stripe API version",
+		Example: "  stripe-provider version --json",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = action(func(cmd *cobra.Command, _ *settings, _ []string) error {
+		b := buildInfo()
+		if *asJSON {
+			return printable.WriteJSON(cmd.OutOrStdout(), b)
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "stripe-provider %s, commit %s, Stripe API %s\n", b.Version, b.Commit, b.APIVersion)
+		return nil
+	})
+	return cmd
+}

@@ -1,0 +1,46 @@
+package reconcile
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"stripe-provider/internal/alert"
+)
+
+// Summary is what is kept of the last run, for the metrics.
+type Summary struct {
+	At    time.Time `redis:"at"`
+	Drift int       `redis:"drift"`
+}
+
+func summaryKey(namespace string) string { return namespace + ":reconciled" }
+
+// LastRun returns the Summary that Publish stored, which is zero if there is none.
+func LastRun(ctx context.Context, client redis.UniversalClient, namespace string) (s Summary, err error) {
+	err = client.HGetAll(ctx, summaryKey(namespace)).Scan(&s)
+	return s, err
+}
+
+// Publish stores r's Summary, and alerts on its drift. The same drift is told
+// once a day, however often it is found.
+func (r Report) Publish(ctx context.Context, client redis.UniversalClient, namespace string, alerts *alert.Sender) error {
+	if err := client.HSet(ctx, summaryKey(namespace), Summary{r.At, r.Drift}).Err(); err != nil || r.Drift == 0 {
+		return err
+	}
+	identity := sha256.New()
+	for _, f := range r.Findings[:r.Drift] {
+		fmt.Fprintln(identity, f.Kind, f.Key, f.ActionID)
+	}
+	if err := alerts.Enqueue(ctx, alert.Alert{
+		ID:     fmt.Sprintf("drift:%x", identity.Sum(nil)),
+		Text:   fmt.Sprintf("Chargeless, the ledger and Stripe disagree. Findings of drift: %d, the first %s. Run: stripe-provider reconcile", r.Drift, r.Findings[0].Kind),
+		Repeat: 23 * time.Hour,
+	}); err != nil {
+		return err
+	}
+	return alerts.Flush(ctx)
+}
