@@ -10,6 +10,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+// pageSize keeps one round trip short, since Redis serves nobody else meanwhile.
+const pageSize = 200
+
 // Lookup returns the record of each key, in one round trip. A key with none
 // has an empty State; so has one that cannot be read, which also fails the call
 // with ErrUnreadable.
@@ -31,6 +34,9 @@ func (l *Ledger) Lookup(ctx context.Context, keys []string) ([]Record, error) {
 		if records[i], err = decode(key, replies[i].Val()); err != nil {
 			unreadable = err
 		}
+		// Near enough to Redis's clock for WhyOpen. What decides on a lease or
+		// the window reads with Get.
+		records[i].readAt = l.now()
 	}
 	return records, unreadable
 }
@@ -48,26 +54,11 @@ func (r Record) Since() time.Time {
 // newest first. It goes on past ErrUnreadable, and stops at any other error.
 func (l *Ledger) Records(ctx context.Context, state State, from, to time.Time) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		// Paging by score, not by rank, is unmoved by keys that come and go.
-		upTo, skip := to.UnixMilli(), int64(0)
-		for {
-			entries, err := l.cfg.Redis.ZRevRangeByScoreWithScores(ctx, l.indexKey(state), &redis.ZRangeBy{
-				Min: strconv.FormatInt(from.UnixMilli(), 10), Max: strconv.FormatInt(upTo, 10), Offset: skip, Count: 200,
-			}).Result()
+		for at := (cursor{score: to.UnixMilli()}); !at.done; {
+			keys, err := l.page(ctx, state, from, &at)
 			if err != nil {
-				yield(Record{}, storeError(err))
+				yield(Record{}, err)
 				return
-			}
-			if len(entries) == 0 {
-				return
-			}
-			keys := make([]string, len(entries))
-			for i, entry := range entries {
-				keys[i], _ = entry.Member.(string)
-				if score := int64(entry.Score); score != upTo {
-					upTo, skip = score, 0
-				}
-				skip++
 			}
 			records, err := l.Lookup(ctx, keys)
 			if err != nil && (!yield(Record{}, err) || !errors.Is(err, ErrUnreadable)) {
@@ -80,6 +71,42 @@ func (l *Ledger) Records(ctx context.Context, state State, from, to time.Time) i
 			}
 		}
 	}
+}
+
+// cursor is a place in an index, which Redis orders by score and then by key.
+// A rank would not do: it shifts as keys come and go, and the watcher settles
+// keys as it lists them.
+type cursor struct {
+	score int64
+	key   string // the last one listed, if any
+	ties  int    // how many of that score there were, up to key
+	done  bool
+}
+
+// page returns the next keys of an index, newest first, and moves at past them.
+func (l *Ledger) page(ctx context.Context, state State, from time.Time, at *cursor) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	count := at.ties + pageSize
+	entries, err := l.cfg.Redis.ZRevRangeByScoreWithScores(ctx, l.indexKey(state), &redis.ZRangeBy{
+		Min: strconv.FormatInt(from.UnixMilli(), 10), Max: strconv.FormatInt(at.score, 10), Count: int64(count),
+	}).Result()
+	if err != nil {
+		return nil, storeError(err)
+	}
+	var keys []string
+	at.ties = 0
+	for _, entry := range entries {
+		if score := int64(entry.Score); score != at.score {
+			*at = cursor{score: score}
+		}
+		at.ties++
+		if key, _ := entry.Member.(string); at.key == "" || key < at.key {
+			keys, at.key = append(keys, key), key
+		}
+	}
+	at.done = len(entries) < count
+	return keys, nil
 }
 
 // Backlog is the keys in one open state.
