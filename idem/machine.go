@@ -45,7 +45,7 @@ func (m *Machine) Execute(ctx context.Context, key string, request contract.Muta
 	err := a.put(a.record.moved(Claimed, m.ledger.now(), "received", ""), write{lease: leaseTerm})
 	if errors.Is(err, errStale) && a.record.binds(request) {
 		if a.record.State == Pending {
-			return m.refresh(ctx, a.record).answer()
+			return m.refresh(a.writes, a.record).answer()
 		}
 		err = a.takeLease()
 	}
@@ -166,7 +166,7 @@ func (m *Machine) refresh(ctx context.Context, r Record) Record {
 		return r
 	}
 	after, err := m.ledger.observe(ctx, r, e, "")
-	if err != nil || after.State == "" {
+	if err != nil {
 		return r
 	}
 	return after

@@ -23,6 +23,9 @@ func (l *Ledger) Observe(ctx context.Context, effects ...Effect) ([]Record, erro
 		return nil, unreadable
 	}
 	for i, e := range effects {
+		if records[i].State == "" && l.now().Sub(e.CreatedAt.UTC()) > l.cfg.Retention {
+			continue // its record has expired, and is not wanted back
+		}
 		var err error
 		if records[i], err = l.observe(ctx, records[i], e, ""); err != nil && !errors.Is(err, ErrUnreadable) {
 			return nil, err
@@ -32,13 +35,11 @@ func (l *Ledger) Observe(ctx context.Context, effects ...Effect) ([]Record, erro
 }
 
 // observe needs no lease: an effect is a fact, whoever is working on the key.
+// Unless it fails, the record that it returns is stored.
 func (l *Ledger) observe(ctx context.Context, r Record, e Effect, requestID string) (Record, error) {
 	now := l.now()
 	// A race is lost only to a write that moved the record on, so few are.
 	for range 8 {
-		if r.State == "" && now.Sub(e.CreatedAt.UTC()) > l.cfg.Retention {
-			return r, nil // its record has expired, and is not wanted back
-		}
 		if r.State != "" && !r.State.runnable() && r.ProcessorRef != e.Ref {
 			if e.Status != contract.StatusFailed {
 				l.cfg.Notify(Contradicted, r)
