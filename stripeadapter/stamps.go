@@ -61,7 +61,7 @@ func (a *Account) stepEvents(ctx context.Context, s scan) ([]idem.Effect, scan, 
 			return nil, s, err
 		}
 		if err != nil {
-			return effects, s, nil // keep what was read; the next step meets the error
+			return effects, s, nil //nolint:nilerr // What was read is kept, and the next step meets the error.
 		}
 		effects, s.After = append(effects, found...), e.ID
 	}

@@ -85,15 +85,15 @@ func (a *Adapter) watchOnce(ctx context.Context) (unfinished bool, err error) {
 		return false, unlessDeposed(err)
 	}
 
-	for p.Scan != nil {
+	for p.due(now) {
 		if time.Since(began) > watchBudget*3/4 {
 			return true, reviewErr
 		}
 		rebuilt, err := a.advance(ctx, &p)
-		if err == nil {
-			err = save(rebuilt)
-		}
 		if err != nil {
+			p.postpone(now)
+		}
+		if err := cmp.Or(err, save(rebuilt)); err != nil {
 			return false, unlessDeposed(err)
 		}
 		if rebuilt {
@@ -113,6 +113,18 @@ func (p *progress) plan(now time.Time, complete bool) {
 		p.Scan = &scan{Since: max(p.ScanBegan.Add(-sweepOverlap).Unix(), oldest), Updates: true}
 		p.ScanBegan = now
 	}
+}
+
+// due reports whether there is a scan to work on. A rebuild never waits, since
+// requests are waiting for it.
+func (p *progress) due(now time.Time) bool {
+	return p.Scan != nil && (!p.Scan.Updates || !now.Before(p.NextSweep))
+}
+
+// postpone makes a sweep that keeps failing wait twice as long each time. At
+// every turn it would use up a month's reads in a day.
+func (p *progress) postpone(now time.Time) {
+	p.NextSweep = now.Add(min(now.Sub(p.ScanBegan), sweepEvery))
 }
 
 // advance takes the scan one page on, and reports whether that ended a rebuild.

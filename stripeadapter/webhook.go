@@ -47,7 +47,7 @@ func (a *Adapter) stripeWebhook(ctx context.Context, r *request) (struct{}, erro
 		o struct{ ID string }
 	)
 	if json.Unmarshal(r.body, &e) != nil || json.Unmarshal(e.Data.Object, &o) != nil || e.Account != "" && e.Account != a.account.connected {
-		return struct{}{}, nil //nolint:nilerr // Not about this account's refunds, and no better a second time.
+		return struct{}{}, nil // not about this account's refunds, and no better a second time
 	}
 	ctx, cancel := context.WithTimeout(ctx, readBudget)
 	defer cancel()
