@@ -1,0 +1,90 @@
+package idem
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"testing"
+	"time"
+
+	"stripe-provider/contract"
+)
+
+// stubProcessor passes every pre-check, and makes refunds that stay pending.
+type stubProcessor struct {
+	onCall func(context.Context)
+}
+
+func (p stubProcessor) Look(ctx context.Context, _ string, _ contract.Mutation) (Finding, error) {
+	p.onCall(ctx)
+	return Finding{Plan: json.RawMessage(`[]`)}, nil
+}
+
+func (p stubProcessor) Send(ctx context.Context, key string, request contract.Mutation, _ json.RawMessage, _ func() bool) Reply {
+	p.onCall(ctx)
+	return Reply{Outcome: Executed, Effect: Effect{Key: key, Request: request, Ref: "re_1", Status: contract.StatusPending}}
+}
+
+func (p stubProcessor) Refund(ctx context.Context, ref string) (Effect, error) {
+	p.onCall(ctx)
+	return Effect{Ref: ref, Status: contract.StatusPending}, nil
+}
+
+func TestBudgets_FitBetweenChargelessLimits(t *testing.T) {
+	t.Parallel()
+	const promised, callerWaits, firstPoll = 18 * time.Second, 20 * time.Second, 30 * time.Second
+	ascending := []time.Duration{pollBudget, attemptBudget, outcomeBudget, promised, callerWaits, leaseTerm, firstPoll}
+	for i := 1; i < len(ascending); i++ {
+		if ascending[i-1] >= ascending[i] {
+			t.Errorf("%v are not in ascending order", ascending)
+		}
+	}
+}
+
+func TestMachine_EveryCallToTheProcessorHasADeadline(t *testing.T) {
+	t.Parallel()
+	f, calls := setup(t), 0
+	m := NewMachine(f.Ledger, stubProcessor{func(ctx context.Context) {
+		calls++
+		if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > attemptBudget {
+			t.Errorf("call %d has the deadline %v", calls, deadline)
+		}
+	}})
+	f.add("interrupted", Claimed)
+
+	_, dryRun := m.DryRun(t.Context(), refund)
+	_, first := m.Execute(t.Context(), "K", refund)
+	_, again := m.Execute(t.Context(), "K", refund)
+	_, refreshed := m.Operation(t.Context(), "K")
+	_, resumed := m.Operation(t.Context(), "interrupted")
+	m.Wait()
+	if err := errors.Join(dryRun, first, again, refreshed, resumed); err != nil || calls != 7 {
+		t.Errorf("got %v after %d calls, want 7", err, calls)
+	}
+}
+
+func TestReviewOpen_LooksOftenAtFirstAndThenFourTimesADay(t *testing.T) {
+	t.Parallel()
+	f, looks := setup(t), 0
+	m := NewMachine(f.Ledger, stubProcessor{func(context.Context) { looks++ }})
+	f.add("K", Pending)
+
+	for _, tc := range []struct {
+		span, every time.Duration
+		want        int
+	}{
+		{20 * time.Minute, 10 * time.Second, 7}, // at ½, 1, 2, 4, 8 and 16 minutes, and when the window has closed
+		{24*time.Hour - 20*time.Minute, 20 * time.Minute, 8},
+		{48 * time.Hour, time.Hour, 8},
+	} {
+		looks = 0
+		for range tc.span / tc.every {
+			last := f.now()
+			f.advance(tc.every)
+			f.must(m.ReviewOpen(t.Context(), last, f.now()))
+		}
+		if looks != tc.want {
+			t.Errorf("in the %v up to %v it looked %d times, want %d", tc.span, f.now(), looks, tc.want)
+		}
+	}
+}
