@@ -1,0 +1,260 @@
+package stripeadapter
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"stripe-provider/contract"
+	"stripe-provider/idem"
+	"stripe-provider/internal/stripesim"
+)
+
+// addStampedRefunds adds n refunds of 1 as an earlier life of the ledger made
+// them, and returns their keys, oldest first.
+func (w *world) addStampedRefunds(n int) (keys []string) {
+	charge := w.charge(int64(n))
+	for i := range n {
+		keys = append(keys, fmt.Sprintf("%s:%03d", charge, i))
+		w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1, Metadata: map[string]string{"chargeless_key": keys[i]}})
+	}
+	return keys
+}
+
+func (w *world) wantLedgerComplete(want bool) {
+	w.t.Helper()
+	if status, err := w.ledger.Status(w.t.Context()); err != nil || status.Complete != want {
+		w.t.Fatalf("the ledger's status is %+v, %v; want Complete to be %t", status, err, want)
+	}
+}
+
+func (w *world) wantAllRestored(keys []string) {
+	w.t.Helper()
+	w.wantLedgerComplete(true)
+	for _, key := range keys {
+		w.wantLedgerState(key, idem.Succeeded)
+	}
+}
+
+func TestRebuild_RestoresWhatExecuted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	charge := w.charge(30000)
+	atOnce, atEnd, resumed, ranOut, twice := w.subscription(), w.subscription(), w.subscription(), w.subscription(), w.subscription()
+	asks := []struct {
+		key string
+		ask func(key string) reply
+	}{
+		{"refund", func(key string) reply { return w.refund(key, charge, 3000) }},
+		{"at once", func(key string) reply { return w.cancel(key, atOnce, false) }},
+		{"at period end", func(key string) reply { return w.cancel(key, atEnd, true) }},
+		{"resumed", func(key string) reply { return w.cancel(key, resumed, true) }},
+		{"ran out", func(key string) reply { return w.cancel(key, ranOut, true) }},
+		{"later", func(key string) reply { return w.cancel(key, twice, true) }},
+		{"then sooner", func(key string) reply { return w.cancel(key, twice, false) }},
+	}
+	first := map[string]reply{}
+	for _, a := range asks {
+		first[a.key] = a.ask(a.key).want("succeeded")
+		w.clock.advance(time.Hour)
+	}
+	w.sim.ResumeSubscription(resumed)
+	w.sim.EndSubscription(ranOut)
+	w.leavePending("pending", charge)
+	w.sim.SetRefundStatus(w.leaveSucceeded("failed", charge), "failed")
+	w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 100})
+	w.sim.CancelSubscription(w.subscription(), false)
+
+	w.clock.advance(29 * day)
+	w.wipe()
+	w.sim.ResetRequests()
+	w.watch()
+
+	for _, a := range asks {
+		w.wantLedgerState(a.key, idem.Succeeded)
+		a.ask(a.key).wantReplayOf(first[a.key])
+	}
+	w.getOperation("pending").want("pending")
+	w.getOperation("failed").wantFailedWith("x_refund_failed")
+	if records := w.redis.Client().Keys(t.Context(), testNamespace+":op:*").Val(); len(records) != len(asks)+2 {
+		t.Errorf("the ledger holds %q", records)
+	}
+	w.wantStripeWrites(0)
+}
+
+func TestRebuild_AnotherReplicaResumesAtThePageThatFailed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	keys := w.addStampedRefunds(pageSize + 1)
+	w.wipe()
+
+	w.sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.Fault{})
+	w.sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.BadGateway())
+	if _, err := w.adapter.watchOnce(t.Context()); err == nil {
+		t.Fatal("the failed page was not reported")
+	}
+	w.wantLedgerComplete(false)
+	w.getOperation(keys[pageSize]).want("succeeded")
+	if _, err := w.ledger.Get(t.Context(), keys[0]); !errors.Is(err, idem.ErrRebuilding) {
+		t.Fatalf("a key that is not restored yet gave %v", err)
+	}
+
+	w.sim.ResetRequests()
+	w.newReplica(t).watch()
+	w.wantAllRestored(keys)
+	if pages := w.sim.RequestsTo(http.MethodGet, "/v1/refunds"); len(pages) != 1 || !pages[0].Form.Has("starting_after") {
+		t.Errorf("it resumed with %+v", pages)
+	}
+}
+
+func TestRebuild_WipedAgainMeanwhileBeginsAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	keys := w.addStampedRefunds(2)
+	w.wipe()
+
+	w.freezeStripeAfter(http.MethodGet, "/v1/events").during(w.watch, w.wipe)
+	w.wantLedgerComplete(false)
+	w.watch()
+	w.wantAllRestored(keys)
+}
+
+func TestRebuild_OutlivesItsEventCursor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for range pageSize + 1 {
+		w.sim.CancelSubscription(w.subscription(), false)
+	}
+	w.clock.advance(30*day - time.Minute)
+	w.wipe()
+
+	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{After: func() { w.clock.advance(time.Hour) }})
+	w.watch()
+	w.wantLedgerComplete(true)
+	if pages := w.sim.RequestsTo(http.MethodGet, "/v1/events"); len(pages) != 2 || pages[1].Status != http.StatusBadRequest {
+		t.Errorf("the cursor did not expire: %+v", pages)
+	}
+}
+
+func TestRebuild_PicksUpASendThatLandedAfterIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	charge, f := w.charge(10000), w.newFragileReplica().killBefore(outcomeWrite)
+
+	w.freezeStripeBefore(http.MethodPost, "/v1/refunds").duringCall(
+		func() reply { return f.refund("K", charge, 3000) },
+		func() { w.wipe(); w.watch() },
+	).want("unavailable")
+	w.clock.advance(lateSends)
+	w.watch()
+	w.wantAllRestored([]string{"K"})
+}
+
+func TestRebuild_CostsACallAPageAndWaitsForTheLimiter(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	keys := w.addStampedRefunds(2*pageSize + 1)
+	w.wipe()
+
+	// The bucket is given no time to fill, so what it lacks was taken from it.
+	const rate = 20
+	capped := w.newReplica(t, func(s *settings) { s.account.RateLimit = rate })
+	bucket := capped.adapter.account.limiter
+	bucket.filled = time.Now().Add(time.Hour)
+	capped.watch()
+
+	w.wantAllRestored(keys)
+	if calls, taken := len(w.sim.Requests()), rate-bucket.tokens; calls != 4 || taken != 4 {
+		t.Errorf("three pages of refunds and one of events made %d calls and took %v tokens", calls, taken)
+	}
+}
+
+func TestRebuild_IsWokenByARequestThatNeedsIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	key := w.addStampedRefunds(1)[0]
+	w.wipe()
+	// The loop's first turn fails, and its next is further off than a request waits.
+	fault, failed := stripesim.BadGateway(), make(chan struct{})
+	fault.After = func() { close(failed) }
+	w.sim.FailNext(1, http.MethodGet, "/v1/refunds", fault)
+	var watching sync.WaitGroup
+	watching.Go(func() { w.adapter.Watch(t.Context()) })
+	t.Cleanup(watching.Wait)
+	<-failed
+
+	answer := w.getOperation(key)
+	for range 2 { // Chargeless's retries, which only a slow machine needs
+		if answer.says() == "unavailable" {
+			answer = w.getOperation(key)
+		}
+	}
+	answer.want("succeeded")
+}
+
+func TestRebuild_UnreadableBodyMeanwhileIsNotStoredOverAnExecutedKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	charge := w.charge(10000)
+	w.leaveSucceeded("K", charge)
+	w.wipe()
+
+	w.postRefundBody("K", refundBodyOf(charge, "49.99", "duplicate")).want("invalid_request")
+	w.watch()
+	w.getOperation("K").want("succeeded")
+}
+
+func TestStamps_YieldsOursSinceATimeAndEndsOnAnError(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.addStampedRefunds(1)
+	w.clock.advance(time.Hour)
+	since, subscription := w.clock.now(), w.subscription()
+	want := append(w.addStampedRefunds(pageSize+1), "the cancellation")
+	w.cancel("the cancellation", subscription, false).want("succeeded")
+	w.sim.AddRefund(stripesim.Refund{Charge: w.charge(100)})
+
+	walk := func() (keys []string, errs []error) {
+		seen := map[string]bool{}
+		for effects, err := range w.adapter.account.Stamps(t.Context(), since) {
+			for _, e := range effects {
+				seen[e.Key] = true
+			}
+			if err != nil {
+				errs = append(errs, err)
+			}
+		}
+		return slices.Sorted(maps.Keys(seen)), errs
+	}
+	if keys, errs := walk(); !slices.Equal(keys, want) || errs != nil {
+		t.Errorf("got %q and %v, want %q", keys, errs, want)
+	}
+	w.failStripeReads("/v1/events")
+	if keys, errs := walk(); len(keys) != pageSize+1 || len(errs) != 1 {
+		t.Errorf("with the events failing, got %d keys and %v", len(keys), errs)
+	}
+}
+
+func TestStamps_Cancellations(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	subscription := w.subscription()
+	w.cancel("K", subscription, true).want("succeeded")
+
+	for _, want := range []bool{true, false} {
+		stamps, canceled, err := w.adapter.account.Cancellations(t.Context(), subscription)
+		if err != nil || canceled != want || len(stamps) != 1 || stamps[0].Key != "K" || !stamps[0].Request.AtPeriodEnd {
+			t.Fatalf("got %+v, %t, %v; want K's stamp and %t", stamps, canceled, err, want)
+		}
+		w.sim.ResumeSubscription(subscription)
+	}
+	_, _, err := w.adapter.account.Cancellations(t.Context(), "sub_none")
+	if e, ok := errors.AsType[*contract.Error](err); !ok || e.Code != contract.NotFound {
+		t.Errorf("a missing subscription gave %v", err)
+	}
+}
