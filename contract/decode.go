@@ -3,6 +3,7 @@ package contract
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"strconv"
 	"unicode/utf8"
 )
@@ -59,11 +60,13 @@ func (o *object) split(name string, raw []byte) {
 // printable keeps a name that the caller chose out of a message unless it
 // looks like a field's name: it could be an address or a card number.
 func printable(name string) string {
-	if len(name) <= 64 && ValidRef(name) {
+	if fieldName.MatchString(name) {
 		return name
 	}
 	return "A field"
 }
+
+var fieldName = regexp.MustCompile(`^[A-Za-z_]{1,40}[0-9]?$`)
 
 func (o object) fail(subject, problem string) {
 	if o.fault.first == nil {
