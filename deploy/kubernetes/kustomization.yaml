@@ -1,0 +1,27 @@
+# A base. Your overlay adds the namespace, the image and an Ingress. You bring
+# Redis, and a Secret named stripe-provider: see docs/deploy.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - deployment.yaml
+  - service.yaml
+  - disruption-budget.yaml
+  - reconcile.yaml
+
+labels:
+  - pairs:
+      app.kubernetes.io/name: stripe-provider
+    includeSelectors: true
+
+# Generated, so that a changed setting rolls the pods.
+configMapGenerator:
+  - name: stripe-provider
+    literals:
+      - LISTEN_ADDR=:8080
+      - ADMIN_ADDR=:9090 # The default is loopback, which Prometheus cannot reach.
+
+images:
+  - name: stripe-provider
+    newName: registry.example.com/stripe-provider # a placeholder for your own registry
+    newTag: set-in-your-overlay
