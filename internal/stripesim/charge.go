@@ -78,6 +78,8 @@ type Charge struct {
 	// Transfer makes a destination charge.
 	Transfer       bool
 	ApplicationFee int64
+	// TransferGroup ties the charge to transfers that are made separately.
+	TransferGroup string
 	// Settlement is what reached the balance, when in another currency.
 	Settlement Money
 	// NoBalanceTransaction is a charge whose asynchronous capture has yet to book it.

@@ -34,6 +34,7 @@ type wireCharge struct {
 	Status               string            `json:"status"`
 	Transfer             string            `json:"transfer,omitempty"`
 	TransferData         *wireTransferData `json:"transfer_data"`
+	TransferGroup        *string           `json:"transfer_group"`
 }
 
 type wireOutcome struct {
@@ -73,6 +74,7 @@ func (c *charge) wire(e expansion) object {
 		ReceiptEmail:         orNull(c.ReceiptEmail),
 		Refunded:             c.fullyRefunded(),
 		Status:               c.Status,
+		TransferGroup:        orNull(c.TransferGroup),
 	}
 	if c.released == c.Amount {
 		w.AmountCaptured = nil
