@@ -2,11 +2,16 @@ package mapping
 
 import (
 	"net/mail"
+	"regexp"
 	"strings"
 
 	"github.com/nyaruka/phonenumbers"
 	"github.com/stripe/stripe-go/v79"
 )
+
+// The parser dials letters as a keypad would, so that a note such as "work"
+// after a number makes it another number.
+var trailingWord = regexp.MustCompile(`\p{Nd}.*\pL`)
 
 // emails is the saved address if it is one bare address, and nothing otherwise.
 func emails(saved string) []string {
@@ -30,7 +35,7 @@ func (o Options) phones(c *stripe.Customer) []string {
 		saved = "+" + rest
 	}
 	number, err := phonenumbers.Parse(saved, region)
-	if err != nil || number.GetExtension() != "" {
+	if err != nil || number.GetExtension() != "" || trailingWord.MatchString(saved) {
 		return []string{}
 	}
 	// A number is believed if it states its country and has a possible length.

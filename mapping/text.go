@@ -12,6 +12,8 @@ import (
 var (
 	// Thirteen digits or more, however they are grouped.
 	cardLike = regexp.MustCompile(`\p{Nd}(?:[ ./_\p{Pd}]{0,3}\p{Nd}){12,}`)
+	// What can only be an email address or a phone number.
+	contactInProse = regexp.MustCompile(`\S+@\S+\.\pL{2,}|\+(?:[ .()\p{Pd}]*\p{Nd}){7,}`)
 	// An address, or a phone number: seven digits after a plus sign, or nine
 	// without one. A date has eight.
 	contactLike = regexp.MustCompile(`\S@\S|\+(?:[ .()\p{Pd}]*\p{Nd}){7}|\p{Nd}(?:[ ./_()\p{Pd}]{0,3}\p{Nd}){8}`)
@@ -35,7 +37,9 @@ func clip(s string, characters int) string { return fmt.Sprintf("%.*s", characte
 
 // displayText is the merchant's text made fit to show, or nil if there is none.
 func displayText(s string) *string {
-	return optional(clip(cardLike.ReplaceAllLiteralString(oneLine(s), "****"), contract.MaxTextLength))
+	const mask = "****"
+	s = cardLike.ReplaceAllLiteralString(oneLine(s), mask)
+	return optional(clip(contactInProse.ReplaceAllLiteralString(s, mask), contract.MaxTextLength))
 }
 
 // optionalRef is nil for text that breaks the contract's rule for references.
