@@ -92,7 +92,7 @@ func comment(s *stripe.Subscription) string {
 func stampedComment(s *stripe.Subscription, key string, request contract.Mutation) string {
 	const maxComment = 5000
 	stamp := "chargeless:" + stampEscaper.Replace(key) + " " + stampEscaper.Replace(request.Reason)
-	return clip(strings.TrimSpace(stamp+"\n"+comment(s)), maxComment)
+	return clip(strings.TrimSuffix(stamp+"\n"+strings.TrimSpace(comment(s)), "\n"), maxComment)
 }
 
 // Canceled reports whether s has ended, or will at the end of its period.

@@ -11,8 +11,12 @@ import (
 // Subscription maps s, given all of its paid invoices, newest first and with
 // their charges expanded, and the name of its Product.
 func (o Options) Subscription(s *stripe.Subscription, paid []*stripe.Invoice, productName string) (contract.Subscription, error) {
+	if s.Customer == nil || !contract.ValidRef(s.Customer.ID) {
+		// As with a charge: an imported customer can have any id.
+		return contract.Subscription{}, contract.Errorf(contract.NotFound, "This subscription's customer has an id that the contract does not allow.")
+	}
 	phase := phaseOf(s)
-	if phase == "" || s.Customer == nil {
+	if phase == "" {
 		return contract.Subscription{}, contract.Errorf(contract.InternalError, "Stripe gave a subscription in a status that this release does not know.")
 	}
 	last, err := lastCharge(paid)
