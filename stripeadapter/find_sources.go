@@ -79,10 +79,7 @@ func (f finder) byEmail() []source {
 	for _, email := range slices.Compact([]string{f.query.Email, strings.ToLower(f.query.Email)}) {
 		sources = append(sources, func(ctx context.Context) ([]lead, error) {
 			customers, _, err := f.customers(email).upTo(ctx, span{}, maxLeads)
-			if verdictIs(err, mapping.Rejected) {
-				return nil, nil // not an address that Stripe could hold
-			}
-			return leadsOf(customers, false), err
+			return leadsOf(customers, false), unlessNoAddress(err)
 		})
 		if f.opts.GuestCharges {
 			sources = append(sources, f.checkoutGuests(email))
@@ -100,8 +97,17 @@ func (f finder) checkoutGuests(email string) source {
 				intents = append(intents, s.PaymentIntent)
 			}
 		}
-		return owners(latestCharges(intents), func(c *stripe.Charge) bool { return c.Customer == nil }), err
+		return owners(latestCharges(intents), func(c *stripe.Charge) bool { return c.Customer == nil }), unlessNoAddress(err)
 	}
+}
+
+// unlessNoAddress drops Stripe's objection to text that is no email address,
+// which nobody can have. Any other 400 leaves the question open.
+func unlessNoAddress(err error) error {
+	if err != nil && mapping.Classify(err).Refusal.Code == "x_stripe_email_invalid" {
+		return nil
+	}
+	return err
 }
 
 func (f finder) byOrder() []source {
@@ -158,7 +164,7 @@ func (f finder) searchCharges(query string, fits func(*stripe.Charge) bool) []so
 // search reads hits until there are enough. Our queries are well formed, so a
 // 400 means an account without Search. An outage is an error, not "nobody".
 func search[T any](ctx context.Context, a *Account, path, query string, enough func([]*T) bool, expand ...string) (hits []*T, available bool, err error) {
-	params := &stripe.SearchParams{Context: ctx, Query: query, Limit: new(int64(pageSize)), Expand: stripe.StringSlice(expand)}
+	params := &stripe.SearchParams{Context: ctx, Query: query, Limit: new(int64(pageSize)), Expand: givenAll(expand)}
 	for {
 		p, err := fetchPage[T](a, path, params)
 		switch {

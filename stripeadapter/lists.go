@@ -55,7 +55,7 @@ type span struct {
 }
 
 func (s span) params(ctx context.Context, expand []string) (stripe.ListParams, *stripe.RangeQueryParams) {
-	p := stripe.ListParams{Context: ctx, Limit: new(int64(pageSize)), Expand: stripe.StringSlice(expand)}
+	p := stripe.ListParams{Context: ctx, Limit: new(int64(pageSize)), Expand: givenAll(expand)}
 	if s.limit != 0 {
 		p.Limit = &s.limit
 	}
@@ -69,6 +69,15 @@ func given(s string) *string {
 		return nil
 	}
 	return &s
+}
+
+// givenAll leaves an empty array out of a request. stripe-go would send it as
+// "name=", which Stripe's specification allows only for what can be unset.
+func givenAll(values []string) []*string {
+	if len(values) == 0 {
+		return nil
+	}
+	return stripe.StringSlice(values)
 }
 
 // list is one of Stripe's lists, with its filter and expansions chosen.

@@ -78,7 +78,7 @@ func (a *Account) paidInvoices(customer, subscription string) list[stripe.Invoic
 func (a *Account) products(ids []string) list[stripe.Product] {
 	return list[stripe.Product]{
 		func(ctx context.Context, s span) (page[stripe.Product], error) {
-			p := &stripe.ProductListParams{IDs: stripe.StringSlice(ids)}
+			p := &stripe.ProductListParams{IDs: givenAll(ids)}
 			p.ListParams, p.CreatedRange = s.params(ctx, nil)
 			return fetchPage[stripe.Product](a, "/v1/products", p)
 		},
@@ -112,7 +112,7 @@ type event struct {
 func (a *Account) events(types ...string) list[event] {
 	return list[event]{
 		func(ctx context.Context, s span) (page[event], error) {
-			p := &stripe.EventListParams{Types: stripe.StringSlice(types)}
+			p := &stripe.EventListParams{Types: givenAll(types)}
 			p.ListParams, p.CreatedRange = s.params(ctx, nil)
 			return fetchPage[event](a, "/v1/events", p)
 		},
