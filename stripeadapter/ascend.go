@@ -72,7 +72,9 @@ func (l list[T]) findOldest(ctx context.Context, from, to int64, hurried func() 
 		default:
 			_, high = l.identify(p.oldest())
 		}
-		if (low > from || high < to) && hurried() {
+		// The first probe gains only a page. Stopping there would make a slow
+		// Stripe a walk through the whole account, a page for each request.
+		if probe < to && hurried() {
 			return climb[T]{through: low - 1, oldestBy: high}, nil
 		}
 	}

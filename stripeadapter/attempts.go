@@ -46,7 +46,7 @@ func startOf(q contract.AttemptsQuery) (position, error) {
 	}
 	var p position
 	raw, err := base64.RawURLEncoding.DecodeString(q.Cursor)
-	if err != nil || json.Unmarshal(raw[:max(0, len(raw)-8)], &p) != nil || *p.cursor() != q.Cursor {
+	if err != nil || json.Unmarshal(raw[:max(0, len(raw)-8)], &p) != nil || *p.cursor() != q.Cursor || p.At < beforeStripe {
 		return p, contract.Errorf(contract.InvalidRequest, "cursor is not one that this provider gave.")
 	}
 	return p, nil
@@ -94,8 +94,8 @@ func (a *Adapter) listPaymentAttempts(ctx context.Context, r *request) (contract
 
 // attemptsFrom returns, in order, every attempt between start and next.
 func (a *Adapter) attemptsFrom(ctx context.Context, start position, to int64, want int) (attempts []contract.PaymentAttempt, next position, err error) {
-	began := time.Now()
-	after := func(d time.Duration) func() bool { return func() bool { return time.Since(began) > d } }
+	began := a.cfg.Now()
+	after := func(d time.Duration) func() bool { return func() bool { return a.cfg.Now().Sub(began) > d } }
 
 	charges, err := a.account.charges("", "data.payment_intent").ascend(ctx, start.At, to, want, after(readBudget/3))
 	if err != nil {
@@ -106,7 +106,7 @@ func (a *Adapter) attemptsFrom(ctx context.Context, start position, to int64, wa
 	}
 	next = position{At: charges.through + 1, Until: charges.oldestBy}
 
-	if from := max(start.At, a.cfg.Now().Add(-eventReach).Unix()); from <= charges.through {
+	if from := max(start.At, began.Add(-eventReach).Unix()); from <= charges.through {
 		// Most of these events only announce a charge, so more are wanted.
 		events, err := a.account.events("charge.succeeded", "charge.failed", "charge.captured", "charge.expired", "charge.refunded").
 			ascend(ctx, from, charges.through, 2*want, after(readBudget*2/3))
