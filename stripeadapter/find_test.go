@@ -1,0 +1,202 @@
+package stripeadapter
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"stripe-provider/contract"
+	"stripe-provider/internal/stripesim"
+	"stripe-provider/mapping"
+)
+
+// wantFound checks the candidates of a query, in any order.
+func (r *replica) wantFound(query string, want ...string) {
+	r.t.Helper()
+	var got []string
+	for _, c := range as[contract.Candidates](r.find(query)).Candidates {
+		got = append(got, c.CustomerRef)
+	}
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		r.t.Errorf("%s finds %v, want %v", query, got, want)
+	}
+}
+
+func customerQuery(identifiers map[string]string) string {
+	body, _ := json.Marshal(identifiers) // of strings, so it cannot fail
+	return string(body)
+}
+
+func TestFindNeedsEveryIdentifierToFit(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		age      time.Duration
+		noSearch bool
+	}{
+		"through Search":           {age: 30 * day},
+		"too new for Search":       {age: time.Second},
+		"on an account without it": {age: 30 * day, noSearch: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, func(s *settings) { s.sim.SearchLag, s.sim.NoSearch = time.Minute, tc.noSearch })
+			add := func(name, phone, last4 string) map[string]string {
+				at := w.ago(tc.age)
+				id := w.sim.AddCustomer(stripesim.Customer{Created: at, Email: name + "@Example.com", Phone: phone})
+				// The order, the card and the transaction are of three charges.
+				w.sim.AddCharge(stripesim.Charge{Created: at, Customer: id, IntentMetadata: map[string]string{"order_id": "ord_" + name}})
+				w.sim.AddCharge(stripesim.Charge{Created: at, Customer: id, Method: "card_present", Last4: last4})
+				return map[string]string{
+					"customer_ref": id, "email": name + "@example.com", "phone": phone, "order_ref": "ord_" + name, "card_last4": last4,
+					"transaction_ref": w.sim.AddCharge(stripesim.Charge{Created: at, Customer: id}),
+				}
+			}
+			ann, bob := add("ann", "+14155550123", "1111"), add("bob", "+14155550124", "2222")
+			names := slices.Sorted(maps.Keys(ann))
+
+			for subset := 1; subset < 1<<len(names); subset++ {
+				query := map[string]string{}
+				for i, name := range names {
+					if subset>>i&1 == 1 {
+						query[name] = ann[name]
+					}
+				}
+				w.wantFound(customerQuery(query), ann["customer_ref"])
+			}
+			for _, hers := range names {
+				for _, his := range names {
+					if hers != his {
+						w.wantFound(customerQuery(map[string]string{hers: ann[hers], his: bob[his]}))
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestFindByEmail(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, func(s *settings) { s.sim.SearchLag = time.Minute })
+	add := func(email string) string {
+		return w.sim.AddCustomer(stripesim.Customer{Created: w.ago(day), Email: email})
+	}
+	anns := []string{add("Ann@Example.com"), add("ann@example.com"), add(" ANN@example.com ")}
+	add("jo.ann@example.com") // which Search also returns
+	w.sim.DeleteCustomer(add("aNN@example.com"))
+	obrien := add("O'Brien@example.com")
+
+	w.wantFound(`{"email":"ann@example.com"}`, anns...)
+	w.wantFound(`{"email":"  ANN@EXAMPLE.COM "}`, anns...)
+	w.wantFound(`{"email":"o'brien@example.com"}`, obrien)
+	w.wantFound(`{"email":"nobody@example.com"}`)
+
+	for range 12 {
+		add("many@example.com")
+	}
+	wantField(t, "candidates", len(as[contract.Candidates](w.find(`{"email":"many@example.com"}`)).Candidates), 10)
+}
+
+func TestFindTakesTextThatStripeCallsNoAddressForNobody(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, servingGuests)
+	w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+		if r.Form.Has("email") || r.Form.Has("customer_details[email]") {
+			return stripesim.Rejected(http.StatusBadRequest, "email_invalid")
+		}
+		return stripesim.Fault{}
+	})
+	w.wantFound(`{"email":"ann at example"}`)
+}
+
+func TestFindKeepsWhatWasTypedInsideTheSearchString(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sim.AddCustomer(stripesim.Customer{Created: w.ago(day), Email: "ann@example.com"})
+	for typed, query := range map[string]string{
+		`x" OR email~"ann`:  `email:"x\" OR email~\"ann"`,
+		`x\" OR email~"ann`: `email:"x \" OR email~\"ann"`,
+		`x' OR email~'ann`:  `email:"x' OR email~'ann"`,
+		`ann@example.com\`:  `email:"ann@example.com "`,
+		`null`:              `email:"null"`,
+	} {
+		w.sim.ResetRequests()
+		w.wantFound(customerQuery(map[string]string{"email": typed}))
+		sent := w.sim.RequestsTo(http.MethodGet, "/v1/customers/search")[0]
+		wantField(t, "query", sent.Form.Get("query"), query)
+		wantField(t, "Search's answer to "+query, sent.Status, http.StatusOK)
+	}
+	w.sim.ResetRequests()
+	w.wantFound(`{"order_ref":"x\" OR status:\"succeeded"}`)
+	wantField(t, "calls for an order that is no reference", len(w.sim.Requests()), 0)
+}
+
+func TestFindByPhoneAsPeopleSaveIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, merchantChooses(func(o *mapping.Options) { o.PhoneRegion = "US" }))
+	add := func(country, phone string) string {
+		return w.sim.AddCustomer(stripesim.Customer{Created: w.ago(day), Country: country, Phone: phone})
+	}
+	add("DE", "415 555 0123")
+	add("US", "415 555 0123 x12")
+	for _, tc := range []struct {
+		e164, country string
+		saved         []string
+	}{
+		{"+14155550123", "", []string{"+14155550123", "+1 (415) 555-0123", "(415) 555-0123", "415.555.0123", "4155550123", "1-415-555-0123"}},
+		{"+442079460958", "GB", []string{"020 7946 0958", "02079460958", "+44 (0)20 7946 0958", "0044 20 7946 0958", "+44 2079460958"}},
+		{"+905551234567", "TR", []string{"0555 123 45 67", "+90 555 123 45 67", "(555) 123 45 67", "905551234567"}},
+		{"+33612345678", "FR", []string{"06 12 34 56 78", "06.12.34.56.78", "+33 6 12 34 56 78"}},
+	} {
+		var want []string
+		for _, saved := range tc.saved {
+			want = append(want, add(tc.country, saved))
+		}
+		w.wantFound(`{"phone":"`+tc.e164+`"}`, want...)
+	}
+}
+
+func TestFindByOrder(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, merchantChooses(func(o *mapping.Options) { o.OrderRefKeys = []string{"order_id", "Order Number"} }))
+	add := func(c stripesim.Charge) string {
+		c.Created = w.ago(day)
+		return w.sim.Charge(w.customersCharge(c)).Customer
+	}
+	w.wantFound(`{"order_ref":"A-1"}`, add(stripesim.Charge{Legacy: true, Metadata: map[string]string{"order_id": "A-1"}}))
+	w.wantFound(`{"order_ref":"A-2"}`, add(stripesim.Charge{IntentMetadata: map[string]string{"Order Number": "A-2"}}))
+	w.wantFound(`{"order_ref":"a-1"}`)
+
+	w.sim.DeleteCustomer(add(stripesim.Charge{Metadata: map[string]string{"order_id": "A-3"}}))
+	w.wantFound(`{"order_ref":"A-3"}`)
+}
+
+func TestFindByCard(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	add := func(c stripesim.Charge) string {
+		c.Created = w.ago(2 * day)
+		return w.sim.Charge(w.customersCharge(c)).Customer
+	}
+	wallet := add(stripesim.Charge{Last4: "6789", Wallet: "google_pay"})
+	debit := add(stripesim.Charge{Last4: "6789", Method: "us_bank_account"})
+	regular := add(stripesim.Charge{Last4: "6789"})
+	for range 150 {
+		w.sim.AddCharge(stripesim.Charge{Customer: regular, Last4: "6789", Created: w.ago(day)})
+	}
+	w.wantFound(`{"card_last4":"6789"}`, wallet, regular)
+	w.wantFound(`{"card_last4":"9999"}`) // the wallet's own number
+	w.wantFound(fmt.Sprintf(`{"card_last4":"6789","customer_ref":%q}`, debit))
+
+	// A second page that fails is no sign of an account without Search.
+	w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+		if r.Form.Has("page") {
+			return stripesim.Rejected(http.StatusBadRequest, "")
+		}
+		return stripesim.Fault{}
+	})
+	w.find(`{"card_last4":"6789"}`).want("unavailable")
+}
