@@ -121,14 +121,14 @@ func TestReadFailsWhenAnyOfItsCallsDoes(t *testing.T) {
 				t.Fatal("the read made no call")
 			}
 			for i, call := range calls {
-				laterPage := slices.ContainsFunc(calls[:i], func(r stripesim.Request) bool { return r.Path == call.Path })
+				seen := slices.ContainsFunc(calls[:i], func(r stripesim.Request) bool { return r.Path == call.Path })
 				var tries sync.WaitGroup
 				for fault := range faults {
 					switch {
 					case fault == "a 400" && strings.HasSuffix(call.Path, "/search"):
 						continue // that is how Stripe says that an account has no Search
-					case laterPage && fault != "a 500" && fault != "an empty 200":
-						continue // these two stand for the rest, to save time
+					case seen && !slices.Contains([]string{"a 500", "a 400", "an empty 200"}, fault):
+						continue // after an endpoint's first call these stand for the rest, to save time
 					}
 					key := "sk_test_" + rand.Text()
 					traps.Store("Bearer "+key, trap{identity(call), fault})
