@@ -112,11 +112,16 @@ func TestReadFailsWhenAnyOfItsCallsDoes(t *testing.T) {
 		}
 		return stripesim.Fault{}
 	})
+	keyed := func(t *testing.T) (r *replica, authorization string) {
+		key := "sk_test_" + rand.Text()
+		return w.newReplica(t, func(s *settings) { s.account.APIKey = key }), "Bearer " + key
+	}
 	for name, read := range w.stockForReads() {
-		t.Run(name, func(t *testing.T) { // in turn, since the simulator has one log
-			w.sim.ResetRequests()
-			as[json.RawMessage](read(w.newReplica(t)))
-			calls := w.sim.Requests()
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			healthy, ours := keyed(t)
+			as[json.RawMessage](read(healthy))
+			calls := slices.DeleteFunc(w.sim.Requests(), func(r stripesim.Request) bool { return r.Header.Get("Authorization") != ours })
 			if len(calls) == 0 {
 				t.Fatal("the read made no call")
 			}
@@ -130,9 +135,8 @@ func TestReadFailsWhenAnyOfItsCallsDoes(t *testing.T) {
 					case seen && !slices.Contains([]string{"a 500", "a 400", "an empty 200"}, fault):
 						continue // after an endpoint's first call these stand for the rest, to save time
 					}
-					key := "sk_test_" + rand.Text()
-					traps.Store("Bearer "+key, trap{identity(call), fault})
-					r := w.newReplica(t, func(s *settings) { s.account.APIKey = key })
+					r, authorization := keyed(t)
+					traps.Store(authorization, trap{identity(call), fault})
 					tries.Go(func() {
 						if got := read(r); got.says() != "unavailable" && got.says() != "rate_limited" {
 							t.Errorf("%s from %s: got %d %.200s, want a retryable error", fault, identity(call), got.Status, got.Body)
