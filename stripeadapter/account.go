@@ -71,7 +71,14 @@ var errGarbled = &mapping.Failure{Cause: "Stripe's answer was not the one asked 
 func (a *Account) get(path string, params stripe.ParamsContainer, answer stripe.LastResponseSetter) error {
 	query := &form.Values{}
 	form.AppendTo(query, params)
-	return a.failure(a.backend.CallRaw(http.MethodGet, path, a.key, query, params.GetParams(), answer))
+	for tries := 1; ; tries++ {
+		err := a.failure(a.backend.CallRaw(http.MethodGet, path, a.key, query, params.GetParams(), answer))
+		// Chargeless retries its own reads. Long work with nobody waiting sits
+		// out the limiter's hold and goes on.
+		if !verdictIs(err, mapping.Throttled) || scopeOf(params.GetParams().Context).priority != background || tries == 5 {
+			return err
+		}
+	}
 }
 
 func (a *Account) failure(err error) error {
@@ -136,7 +143,7 @@ func retrieve[T any, P interface {
 		return nil, k.missing
 	}
 	object := new(T)
-	params := &stripe.Params{Context: ctx, Expand: stripe.StringSlice(expand)}
+	params := &stripe.Params{Context: ctx, Expand: givenAll(expand)}
 	err := a.get(k.path+id, params, P(object))
 	switch {
 	case verdictIs(err, mapping.Missing):

@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -281,7 +280,7 @@ func (a reply) says() string {
 func (a reply) want(says string) reply {
 	a.t.Helper()
 	status := contract.Code(says).Status()
-	if strings.Contains(" succeeded pending would_succeed failed unknown ", " "+says+" ") {
+	if slices.Contains([]string{"succeeded", "pending", "would_succeed", "failed", "unknown"}, says) {
 		status = http.StatusOK
 	}
 	if a.says() != says || a.Status != status {

@@ -137,7 +137,8 @@ func TestLimiter_StripesOwn429SlowsEvenAnUncappedReplica(t *testing.T) {
 		var waits []time.Duration
 		call := func() {
 			began := time.Now()
-			_, _ = account.customer(t.Context(), id)
+			ctx, _ := withScope(t.Context(), reading)
+			_, _ = account.customer(ctx, id)
 			waits = append(waits, time.Since(began))
 		}
 		sim.FailNext(5, "GET", "/", stripesim.RateLimited())

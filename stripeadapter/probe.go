@@ -56,8 +56,11 @@ func (a *Account) Survey(ctx context.Context) Survey {
 	subscriptions, err := a.subscriptions("", "data.customer").page(ctx, one)
 	probe("Subscriptions", "subscriptions", err)
 	probe("Products", "plan names", errorOf(a.products(nil).page(ctx, one)))
+	prices := &stripe.PriceListParams{}
+	prices.ListParams, _ = one.params(ctx, nil)
+	probe("Prices", "plans", errorOf(fetchPage[stripe.Price](a, "/v1/prices", prices)))
 	for _, first := range subscriptions.Data {
-		probe("Prices", "a subscription's plan", errorOf(retrieve(ctx, a, subscriptionKind, first.ID, expandProduct)))
+		probe("Products", "a subscription's plan", errorOf(retrieve(ctx, a, subscriptionKind, first.ID, expandProduct)))
 	}
 	probe("Events", "rebuilding the ledger and noticing reversals", errorOf(a.events("customer.subscription.deleted").page(ctx, one)))
 

@@ -86,7 +86,7 @@ func serve[T any](a *Adapter, operation string, p priority, admit func(*http.Req
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		w.WriteHeader(status)
-		_, _ = w.Write(body) //nolint:gosec // JSON, and labelled so. A caller that has gone will ask again.
+		_, _ = w.Write(body) // a caller that has gone will ask again
 
 		took := time.Since(began)
 		if a.cfg.OnRequest != nil {
