@@ -78,10 +78,12 @@ func (in *Inbox) receive(w http.ResponseWriter, r *http.Request) delivery {
 	if err := contract.CheckFresh(r.Header.Get(contract.HeaderTimestamp), signature, now); err != nil {
 		return unauthorized(err)
 	}
+	if r.ContentLength > maxBodyBytes {
+		return tooLarge()
+	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		answer := contract.Errorf(contract.InvalidRequest, "The body is larger than 2 MiB.")
-		return delivery{result: Rejected, status: http.StatusRequestEntityTooLarge, answer: answer, cause: err}
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return tooLarge()
 	}
 	if err != nil {
 		return delivery{}.unavailable(Failed, "The body did not arrive whole.", err)
@@ -116,6 +118,11 @@ func (in *Inbox) keep(ctx context.Context, body []byte) delivery {
 	default:
 	}
 	return d
+}
+
+func tooLarge() delivery {
+	answer := contract.Errorf(contract.InvalidRequest, "The body is larger than 2 MiB.")
+	return delivery{result: Rejected, status: http.StatusRequestEntityTooLarge, answer: answer, cause: answer}
 }
 
 func unauthorized(cause error) delivery {

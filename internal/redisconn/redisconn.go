@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,8 +36,10 @@ const (
 // Open returns a client for rawURL without connecting. It always talks to the
 // primary, whatever the URL asks: a replica's copy of the ledger may be stale.
 func Open(rawURL string, mode Mode) (redis.UniversalClient, error) {
-	// url.Parse quotes its input, password included, in its errors.
-	if u, err := url.Parse(rawURL); err != nil || (u.Scheme != "redis" && u.Scheme != "rediss") || u.Host == "" {
+	// Errors from parsing quote their input, and a password with a bare / or ?
+	// in it passes for a path or a query.
+	u, err := url.Parse(rawURL)
+	if err != nil || (u.Scheme != "redis" && u.Scheme != "rediss") || u.Hostname() == "" || u.User == nil && strings.Contains(rawURL, "@") {
 		return nil, errors.New("want redis://[:password@]host:port or rediss://…, with any special character in the password percent-encoded")
 	}
 	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
