@@ -60,7 +60,7 @@ linters:
           deny:
             - { pkg: stripe-provider/, desc: "stripeadapter imports only contract, mapping, idem and cache" }
         production:
-          files: ["$all", "!$test", "!**/cmd/stripe-provider-demo/*.go", "!**/internal/*test/*.go", "!**/internal/bench/*.go"]
+          files: ["$all", "!$test", "!**/cmd/stripe-provider-demo/*.go", "!**/internal/*test/*.go"]
           deny:
             - { pkg: stripe-provider/internal/stripesim, desc: the production binary links no simulator }
             - { pkg: github.com/alicebob/miniredis, desc: the production binary links no embedded Redis }

@@ -35,8 +35,8 @@ fuzz: ## Fuzz the request decoder and the signature check, 30 s each
 simulate: ## Run the fault simulation on 100,000 keys
 	go test ./stripeadapter -run '^TestSimulation$$' -timeout 0 -v -sim.keys=100000
 
-bench: build ## Measure the figures of docs/performance.md; needs redis-server
-	go run ./internal/bench -binary bin/stripe-provider $(BENCH_FLAGS)
+bench: ## Measure the figures of docs/performance.md; needs redis-server. PEER=URL compares describe with another server
+	go test ./cmd/stripe-provider -run '^$$' -bench . -benchtime 1x -timeout 30m -peer '$(PEER)'
 
 check-deploy: ## Validate deploy/ and the release with their own tools
 	.ci/deploy

@@ -1,0 +1,220 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stripe/stripe-go/v79"
+	"github.com/stripe/stripe-go/v79/client"
+
+	"stripe-provider/internal/caller"
+	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/stripesim"
+)
+
+// The benchmarks run the built binary, and choose their own counts: run them
+// with -benchtime 1x, as `make bench` does.
+
+const stripeLatency = 200 * time.Millisecond
+
+// regular is a customer with 3 subscriptions and 21 charges, one refunded by us.
+type regular struct {
+	*fleet
+	stripe                         *client.API
+	customer, charge, subscription string
+	settled                        caller.Request
+}
+
+func newRegular(b *testing.B, options stripesim.Options, env ...string) regular {
+	b.Helper()
+	r := regular{fleet: startFleetOn(b, stripesim.New(options), 1, env...)}
+	r.stripe = client.New("sk_test_1", stripe.NewBackendsWithConfig(&stripe.BackendConfig{
+		URL: &r.stripeURL, EnableTelemetry: new(false), HTTPClient: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 128}},
+	}))
+	r.customer = r.sim.AddCustomer(stripesim.Customer{Email: "ann@example.com", Phone: "+12025550142", Created: time.Now().Add(-400 * day)})
+	for range 3 {
+		r.subscription = r.sim.AddSubscription(stripesim.Subscription{Customer: r.customer})
+		r.charge = r.sim.AddRenewals(r.subscription, 7)[0]
+	}
+	r.settled = refundRequest(realKey(), r.charge)
+	r.do(r.settled)
+	return r
+}
+
+// realKey is as long as Chargeless's keys.
+func realKey() string {
+	return fmt.Sprintf("%s:ticket:%s:refund:%s", caller.NewID(), caller.NewID(), caller.NewID())
+}
+
+func get(path string) caller.Request { return caller.Request{Method: "GET", Path: path} }
+
+var findByEmail = caller.Request{Method: "POST", Path: "/v1/customers/search", Body: []byte(`{"email":"ann@example.com"}`)}
+
+// do times a request that must succeed.
+func (f *fleet) do(request caller.Request) time.Duration {
+	began := time.Now()
+	if answer, err := f.replicas[0].Load().Do(f.t.Context(), request); err != nil || answer.Status != http.StatusOK {
+		f.t.Errorf("%s: %d %s, %v", request.Path, answer.Status, answer.Body, err)
+	}
+	return time.Since(began)
+}
+
+// direct times calls made side by side through stripe-go.
+func (r regular) direct(calls ...func() error) time.Duration {
+	began := time.Now()
+	var wg sync.WaitGroup
+	for _, call := range calls {
+		wg.Go(func() {
+			if err := call(); err != nil {
+				r.t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	return time.Since(began)
+}
+
+func (r regular) bareCall() error { _, err := r.stripe.Customers.Get(r.customer, nil); return err }
+
+func (r regular) cancellation(customer string) caller.Request {
+	id := r.sim.AddSubscription(stripesim.Subscription{Customer: customer})
+	return caller.Request{
+		Method: "POST", Path: "/v1/subscriptions/" + id + "/cancel", Key: realKey(),
+		Body: []byte(`{"at_period_end":true,"reason":"other","dry_run":false}`),
+	}
+}
+
+func median(times []time.Duration) float64 {
+	slices.Sort(times)
+	return float64(times[len(times)/2])
+}
+
+// report prints pairs of a unit and its figure, and hides ns/op, which would be
+// the whole run's time.
+func report(b *testing.B, figures map[string]float64) {
+	b.Helper()
+	b.ReportMetric(0, "ns/op")
+	for unit, figure := range figures {
+		b.ReportMetric(figure, unit)
+	}
+}
+
+// BenchmarkRoundTrips gives each operation's median time over that of one bare
+// call to Stripe, taken in turn with it, under the live rate limit.
+func BenchmarkRoundTrips(b *testing.B) {
+	redis := redistest.StartReal(b, "appendonly yes", "appendfsync always")
+	r := newRegular(b, stripesim.Options{}, "REDIS_URL="+redis.URL(), "STRIPE_RATE_LIMIT=20")
+	large := r.sim.AddCustomer(stripesim.Customer{})
+	for i := range 3000 {
+		// Over three years, unevenly.
+		r.sim.AddCharge(stripesim.Charge{Customer: large, Created: time.Now().Add(-time.Duration(i*8+i*i%97) * time.Hour)})
+	}
+	r.sim.SetLatency(stripeLatency)
+	always := func(request caller.Request) func() caller.Request { return func() caller.Request { return request } }
+
+	for _, op := range []struct {
+		name    string
+		request func() caller.Request
+		rest    time.Duration // for the rate limit's burst to come back
+	}{
+		{"describe", always(get("/v1/describe")), 0},
+		{"replay", always(r.settled), 0},
+		{"find_customers", always(findByEmail), 0},
+		{"get_customer", always(get("/v1/customers/" + r.customer)), 0},
+		{"list_transactions", always(get("/v1/customers/" + r.customer + "/transactions")), 0},
+		{"get_transaction", always(get("/v1/transactions/" + r.charge)), 0},
+		{"get_subscription", always(get("/v1/subscriptions/" + r.subscription)), 0},
+		{"refund", func() caller.Request { return refundRequest(realKey(), r.fleet.charge()) }, 0},
+		{"cancel_subscription", func() caller.Request { return r.cancellation(r.sim.AddCustomer(stripesim.Customer{})) }, 0},
+		{"get_customer_3000_charges", always(get("/v1/customers/" + large)), time.Second},
+	} {
+		b.Run(op.name, func(b *testing.B) {
+			var bare, ours []time.Duration
+			var calls []int
+			for range 11 {
+				bare = append(bare, r.direct(r.bareCall))
+				time.Sleep(op.rest)
+				request := op.request()
+				r.sim.ResetRequests()
+				ours, calls = append(ours, r.do(request)), append(calls, len(r.sim.Requests()))
+			}
+			slices.Sort(calls)
+			report(b, map[string]float64{"round-trips": median(ours) / median(bare), "stripe-calls": float64(calls[len(calls)/2])})
+		})
+	}
+}
+
+// BenchmarkOwnCost gives what a read adds, at the median, to the same calls made
+// directly through stripe-go, with Stripe at no delay.
+func BenchmarkOwnCost(b *testing.B) {
+	r := newRegular(b, stripesim.Options{NoRequestLog: true}, "REDIS_URL="+redistest.StartReal(b).URL())
+	list := func(limit int64, expand ...string) stripe.ListParams {
+		return stripe.ListParams{Limit: &limit, Single: true, Expand: stripe.StringSlice(expand)}
+	}
+	expand := func(fields ...string) stripe.Params { return stripe.Params{Expand: stripe.StringSlice(fields)} }
+	const refunds = "data.refunds.data.failure_balance_transaction"
+	charges := func(p stripe.ListParams) func() error {
+		return func() error {
+			return r.stripe.Charges.List(&stripe.ChargeListParams{ListParams: p, Customer: &r.customer}).Err()
+		}
+	}
+	customers := func(p stripe.CustomerListParams) func() error {
+		p.ListParams = list(100)
+		return func() error { return r.stripe.Customers.List(&p).Err() }
+	}
+	invoices := func(p stripe.InvoiceListParams) func() error {
+		p.ListParams, p.Status = list(100, "data.charge"), new("paid")
+		return func() error { return r.stripe.Invoices.List(&p).Err() }
+	}
+
+	for _, read := range []struct {
+		name    string
+		request caller.Request
+		calls   []func() error
+	}{
+		{"find_customers", findByEmail, []func() error{
+			customers(stripe.CustomerListParams{Email: new("ann@example.com")}),
+			customers(stripe.CustomerListParams{CreatedRange: &stripe.RangeQueryParams{GreaterThanOrEqual: time.Now().Unix() - 3600}}),
+			func() error {
+				return r.stripe.Customers.Search(&stripe.CustomerSearchParams{SearchParams: stripe.SearchParams{Query: `email:"ann@example.com"`}}).Err()
+			},
+		}},
+		{"get_customer", get("/v1/customers/" + r.customer), []func() error{r.bareCall, charges(list(100, refunds))}},
+		{"list_transactions", get("/v1/customers/" + r.customer + "/transactions"), []func() error{
+			r.bareCall, charges(list(50, refunds, "data.invoice", "data.payment_intent", "data.balance_transaction")),
+			invoices(stripe.InvoiceListParams{Customer: &r.customer}),
+			func() error {
+				return r.stripe.Subscriptions.List(&stripe.SubscriptionListParams{ListParams: list(50), Customer: &r.customer, Status: new("all")}).Err()
+			},
+		}},
+		{"get_transaction", get("/v1/transactions/" + r.charge), []func() error{
+			func() error {
+				_, err := r.stripe.Charges.Get(r.charge, &stripe.ChargeParams{Params: expand("invoice", "payment_intent", "balance_transaction")})
+				return err
+			},
+			func() error {
+				return r.stripe.Refunds.List(&stripe.RefundListParams{ListParams: list(100, "data.failure_balance_transaction"), Charge: &r.charge}).Err()
+			},
+		}},
+		{"get_subscription", get("/v1/subscriptions/" + r.subscription), []func() error{
+			invoices(stripe.InvoiceListParams{Subscription: &r.subscription}),
+			func() error {
+				_, err := r.stripe.Subscriptions.Get(r.subscription, &stripe.SubscriptionParams{Params: expand("items.data.price.product")})
+				return err
+			},
+		}},
+	} {
+		b.Run(read.name, func(b *testing.B) {
+			var direct, ours []time.Duration
+			for range 501 {
+				direct, ours = append(direct, r.direct(read.calls...)), append(ours, r.do(read.request))
+			}
+			const ms = float64(time.Millisecond)
+			report(b, map[string]float64{"direct-ms": median(direct) / ms, "added-ms": (median(ours) - median(direct)) / ms})
+		})
+	}
+}

@@ -1,0 +1,128 @@
+package doctor
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"stripe-provider/idem"
+	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/stripesim"
+	"stripe-provider/mapping"
+	"stripe-provider/stripeadapter"
+)
+
+// wantTrouble checks the warnings and failures. Each, written as "level:
+// message → mend", must hold its want.
+func wantTrouble(t *testing.T, findings []Finding, want ...string) {
+	t.Helper()
+	var got []string
+	for _, f := range findings {
+		if f.Level == Warn || f.Level == Fail {
+			got = append(got, string(f.Level)+": "+f.Message+" → "+f.Mend)
+			if f.Mend == "" || strings.Contains(f.Message, "hunter2") {
+				t.Errorf("%+v has no mend, or shows the key", f)
+			}
+		}
+	}
+	if len(got) != len(want) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+	for i := range want {
+		if !strings.Contains(got[i], want[i]) {
+			t.Errorf("got %q, want %q", got[i], want[i])
+		}
+	}
+}
+
+func examine(t *testing.T, stripe http.Handler) []Finding {
+	t.Helper()
+	server := httptest.NewServer(stripe)
+	defer server.Close()
+	return Stripe(t.Context(), stripeadapter.NewAccount(stripeadapter.AccountConfig{
+		APIKey: "rk_test_hunter2", BaseURL: server.URL, Mapping: mapping.Options{OrderRefKeys: []string{"order_id"}, GuestCharges: true},
+	}))
+}
+
+func TestStripe_NamesEachMissingPermissionOnce(t *testing.T) {
+	t.Parallel()
+	for right, mend := range map[string]string{
+		"customer_read": "set Customers to Read", "charge_read": "set Charges and Refunds to Write",
+		"dispute_read": "set Disputes to Read", "subscription_read": "set Subscriptions to Write",
+		"invoice_read": "set Invoices to Read", "balance_read": "set Balance to Read",
+		"product_read": "set Products to Read", "plan_read": "set Prices to Read",
+		"payment_intent_read": "set PaymentIntents to Read", "event_read": "set Events to Read",
+		"checkout_session_read": "set Checkout Sessions to Read",
+	} {
+		t.Run(right, func(t *testing.T) {
+			t.Parallel()
+			sim := stripesim.New(stripesim.Options{})
+			sim.Deny(right) // on an empty account, as a new sandbox is
+			wantTrouble(t, examine(t, sim), mend)
+		})
+	}
+}
+
+func TestStripe(t *testing.T) {
+	t.Parallel()
+	sim := stripesim.New(stripesim.Options{})
+	sim.AddRenewals(sim.AddSubscription(stripesim.Subscription{Customer: sim.AddCustomer(stripesim.Customer{})}), 2)
+	wantTrouble(t, examine(t, sim))
+
+	for skew, want := range map[time.Duration]string{time.Minute: "warn: This clock is", -10 * time.Minute: "fail: This clock is"} {
+		wantTrouble(t, examine(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Date", time.Now().Add(skew).UTC().Format(http.TimeFormat))
+			sim.ServeHTTP(w, r)
+		})), want)
+	}
+	wantTrouble(t, examine(t, stripesim.New(stripesim.Options{NoSearch: true})), "warn: The account has no Search")
+	wantTrouble(t, examine(t, http.NotFoundHandler()), "can reach Stripe")
+	sim.FailNext(1, "GET", "/v1/invoices", stripesim.BadGateway())
+	wantTrouble(t, examine(t, sim), "fail: The read for renewals failed")
+	sim.RevokeKey()
+	wantTrouble(t, examine(t, sim), "Put a current key")
+}
+
+func TestRedis(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct{ config, want []string }{
+		"durable, with CONFIG blocked": {[]string{"appendonly yes", `rename-command CONFIG ""`}, nil},
+		"as installed":                 {nil, []string{"fail: Redis is not append-only"}},
+		"a cache":                      {[]string{"appendonly yes", "maxmemory-policy volatile-lru"}, []string{"fail: Redis may evict"}},
+		"a replica":                    {[]string{"appendonly yes", "replicaof 127.0.0.1 1"}, []string{"fail: This Redis is a replica"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			findings, _ := Redis(t.Context(), redistest.StartReal(t, tc.config...).Client(), "{test}")
+			wantTrouble(t, findings, tc.want...)
+		})
+	}
+	t.Run("INFO refused, then down", func(t *testing.T) {
+		t.Parallel()
+		server := redistest.StartReal(t)
+		client := server.Client()
+		if err := client.ACLSetUser(t.Context(), "default", "-info").Err(); err != nil {
+			t.Fatal(err)
+		}
+		findings, _ := Redis(t.Context(), client, "{test}")
+		wantTrouble(t, findings, "warn: Redis does not say whether it is append-only", "warn: Redis does not say whether it evicts")
+
+		server.Kill()
+		findings, reachable := Redis(t.Context(), client, "{test}")
+		if wantTrouble(t, findings, "fail: Redis does not answer"); reachable {
+			t.Error("a dead Redis is reachable")
+		}
+	})
+}
+
+func TestLedger(t *testing.T) {
+	t.Parallel()
+	client := redistest.Start(t).Client()
+	ledger := idem.NewLedger(idem.Config{Redis: client, Namespace: "{test}", Paused: true})
+	wantTrouble(t, Ledger(t.Context(), ledger, time.Minute), "still rebuilding", "are paused")
+	if n := client.DBSize(t.Context()).Val(); n != 0 {
+		t.Errorf("looking stored %d keys", n)
+	}
+}

@@ -1,0 +1,298 @@
+package reconcile
+
+import (
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"stripe-provider/contract"
+	"stripe-provider/idem"
+	"stripe-provider/internal/alert"
+	"stripe-provider/internal/caller"
+	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/stripesim"
+	"stripe-provider/stripeadapter"
+)
+
+const day = 24 * time.Hour
+
+// books is the three parties, on one clock.
+type books struct {
+	Config
+	t       *testing.T
+	elapsed atomic.Int64
+	sim     *stripesim.Sim
+	redis   *redistest.Server
+	machine *idem.Machine
+}
+
+func (b *books) now() time.Time {
+	return time.Date(2026, 10, 15, 9, 0, 0, 0, time.UTC).Add(time.Duration(b.elapsed.Load()))
+}
+
+func (b *books) wait(d time.Duration) { b.elapsed.Add(int64(d)) }
+
+func openBooks(t *testing.T) *books {
+	t.Helper()
+	b := &books{t: t, redis: redistest.Start(t)}
+	b.sim = stripesim.New(stripesim.Options{Now: b.now})
+	stripe := httptest.NewServer(b.sim)
+	t.Cleanup(stripe.Close)
+	client := b.redis.Client()
+	b.Since, b.SendWindow, b.Retention = b.now().Add(-day), 15*time.Minute, 90*day
+	b.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: "sk_test_1", BaseURL: stripe.URL})
+	b.Ledger = idem.NewLedger(idem.Config{Redis: client, Namespace: "{test}", SendWindow: b.SendWindow, Retention: b.Retention, Now: b.now})
+	b.Inbox = inbox.New(inbox.Config{Redis: client, Namespace: "{test}", Secrets: []string{"srwh_1"}, Alerts: alert.New(alert.Config{}), Now: b.now})
+	b.machine = idem.NewMachine(b.Ledger, b.Account)
+	return b
+}
+
+// refund asks for 1000 of a new charge under key, and returns the refund's id
+// if Stripe made one.
+func (b *books) refund(key string, charge stripesim.Charge) (chargeID, refundID string) {
+	charge.Customer = b.sim.AddCustomer(stripesim.Customer{})
+	chargeID = b.sim.AddCharge(charge)
+	amount := contract.Money{AmountMinor: 1000, Currency: strings.ToUpper(b.sim.Charge(chargeID).Currency)}
+	_, _ = b.machine.Execute(b.t.Context(), key, contract.Mutation{Kind: contract.KindRefund, TargetRef: chargeID, Amount: amount, Reason: "other"})
+	for _, r := range b.sim.Refunds(chargeID) {
+		refundID = r.ID
+	}
+	return chargeID, refundID
+}
+
+func (b *books) subscription() string {
+	return b.sim.AddSubscription(stripesim.Subscription{Customer: b.sim.AddCustomer(stripesim.Customer{})})
+}
+
+func (b *books) cancel(key string) string {
+	id := b.subscription()
+	_, _ = b.machine.Execute(b.t.Context(), key, contract.Mutation{Kind: contract.KindCancel, TargetRef: id, AtPeriodEnd: true, Reason: "other"})
+	return id
+}
+
+func (b *books) poll(key string) { _, _ = b.machine.Operation(b.t.Context(), key) }
+
+// tell delivers an event about a refund of 10.00 USD, or a cancellation. Each
+// pair of edits replaces text in its body.
+func (b *books) tell(target, operation string, edits ...string) {
+	b.t.Helper()
+	kind, amount := contract.KindRefund, `{"amount_minor":1000,"currency":"USD"}`
+	if strings.HasPrefix(target, "sub_") {
+		kind, amount = contract.KindCancel, "null"
+	}
+	body := []byte(strings.NewReplacer(edits...).Replace(fmt.Sprintf(
+		`{"id":%q,"type":"action.executed","data":{"action_id":%q,"action_type":%q,"amount":%s,"connection_id":"ours",`+
+			`"target":{"provider_id":%q},"provider_operation_id":%q,"case":{"number":482},"executed_at":%q,"revised_from_failed":false}}`,
+		caller.NewID(), caller.NewID(), kind, amount, target, operation, b.now().Format(time.RFC3339))))
+	request, answer := httptest.NewRequest(http.MethodPost, "/webhooks/chargeless", bytes.NewReader(body)), httptest.NewRecorder()
+	contract.SignEvent(request.Header, body, "srwh_1", b.now())
+	if b.Inbox.ServeHTTP(answer, request); answer.Code != http.StatusOK {
+		b.t.Fatalf("%d %s", answer.Code, answer.Body)
+	}
+}
+
+// want runs a reconciliation two minutes on, and checks its findings.
+func (b *books) want(findings ...string) Report {
+	b.t.Helper()
+	b.wait(2 * time.Minute)
+	b.Now = b.now()
+	b.sim.ResetRequests()
+	report, err := Run(b.t.Context(), b.Config)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	var got []string
+	for _, f := range report.Findings {
+		if got = append(got, string(f.Severity)+" "+f.Kind); f.NextStep == "" || f.TargetRef == "" || f.Key+f.ActionID == "" {
+			b.t.Errorf("%+v lacks its ids or a next step", f)
+		}
+	}
+	if !slices.Equal(got, findings) || report.Drift != strings.Count(strings.Join(findings, " "), "drift ") {
+		b.t.Fatalf("got %q, want %q\n%+v", got, findings, report)
+	}
+	if all := b.sim.Requests(); len(all) != len(b.sim.RequestsTo("GET", "/")) {
+		b.t.Fatalf("reconciling wrote to Stripe: %v", all)
+	}
+	return report
+}
+
+func TestRun(t *testing.T) {
+	t.Parallel()
+	card, debit := stripesim.Charge{}, stripesim.Charge{Method: "sepa_debit"}
+	stamp := func(key string) map[string]string { return map[string]string{"chargeless_key": key} }
+	for name, scenario := range map[string]func(*books){
+		"all three agree": func(b *books) {
+			b.tell(b.refund("usd", card))
+			charge, refund := b.refund("jpy", stripesim.Charge{Currency: "jpy"})
+			b.tell(charge, refund, "USD", "JPY")
+			b.tell(b.cancel("cancel"), "")
+			b.refund("waiting", debit)
+			b.refund("refused", stripesim.Charge{Amount: 500})
+			want := []Total{{"JPY", 1000, 1000, 1000, 0}, {"USD", 1000, 1000, 1000, 1000}}
+			if got := b.want(); !slices.Equal(got.Totals, want) || got.Actions != 3 {
+				b.t.Errorf("got %+v", got)
+			}
+		},
+		"hand refunds, dispute actions and other connections are skipped": func(b *books) {
+			b.sim.AddRefund(stripesim.Refund{Charge: b.sim.AddCharge(card)})
+			b.tell("ch_disputed", "", `"refund"`, `"dispute_accept"`)
+			b.tell("gp.4031-2290", "gp.1")
+			b.tell("ch_elsewhere", "re_elsewhere", "ours", "theirs")
+			b.want("drift not_at_stripe")
+			if b.ConnectionID = "ours"; b.want("drift not_at_stripe").Findings[0].TargetRef != "gp.4031-2290" {
+				b.t.Error("the connection did not decide")
+			}
+		},
+		"an event with no operation id is matched by its charge and amount": func(b *books) {
+			charge, _ := b.refund("k", card)
+			b.tell(charge, "")
+			b.want()
+		},
+		"an executed action that Stripe lacks": func(b *books) {
+			b.tell(b.sim.AddCharge(card), "re_none")
+			b.tell(b.subscription(), "")
+			b.tell("sub_none", "")
+			_, refund := b.refund("k", card)
+			b.tell("ch_another", refund)
+			b.tell(b.refund("pending", debit))
+			b.want(slices.Repeat([]string{"drift not_at_stripe"}, 5)...)
+		},
+		"another amount": func(b *books) {
+			charge, refund := b.refund("k", card)
+			b.tell(charge, refund, `:1000`, `:1001`)
+			b.want("drift amount_differs")
+		},
+		"a cancellation that the customer took back still happened": func(b *books) {
+			id := b.cancel("k")
+			b.tell(id, "")
+			b.sim.ResumeSubscription(id)
+			b.want()
+		},
+		"lost records are reported, then repaired": func(b *books) {
+			b.refund("refund", card)
+			b.cancel("cancel")
+			b.redis.Client().FlushAll(b.t.Context())
+			b.want("drift missing_record", "drift missing_record")
+			b.want("drift missing_record", "drift missing_record")
+			b.Repair = true
+			b.want("repaired missing_record", "repaired missing_record", "notice no_event", "notice no_event")
+			b.Repair = false
+			b.want("notice no_event", "notice no_event")
+		},
+		"a refused key that ran, and a key that ran twice, cannot be repaired": func(b *books) {
+			small, _ := b.refund("refused", stripesim.Charge{Amount: 500})
+			b.sim.AddRefund(stripesim.Refund{Charge: small, Metadata: stamp("refused")})
+			charge, refund := b.refund("twice", card)
+			b.tell(charge, refund)
+			b.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1000, Metadata: stamp("twice")})
+			b.Repair = true
+			b.want("drift contradicted_record", "drift contradicted_record")
+		},
+		"a reversal is drift only while the ledger has not noticed it": func(b *books) {
+			charge, refund := b.refund("k", card)
+			b.tell(charge, refund)
+			b.sim.SetRefundStatus(refund, "failed")
+			b.want("drift stale_record", "notice reversal")
+			b.poll("k")
+			b.want("notice reversal")
+		},
+		"a reversal of an old refund that no event told of": func(b *books) {
+			_, refund := b.refund("k", card)
+			b.wait(20 * day)
+			b.Since = b.now().Add(-day)
+			b.sim.SetRefundStatus(refund, "failed")
+			b.poll("k")
+			b.want("notice reversal")
+		},
+		"a key is open too long after its window, or a day if it is pending": func(b *books) {
+			b.sim.FailNext(1, "POST", "/", stripesim.ServerError(stripesim.WorkNone))
+			b.refund("doubt", card)
+			b.refund("pending", debit)
+			b.want()
+			b.wait(time.Hour)
+			b.want("drift open_too_long")
+			b.wait(2 * day)
+			b.Since = b.now()
+			b.want("drift open_too_long", "drift open_too_long")
+		},
+		"a success after Chargeless stopped asking": func(b *books) {
+			charge, refund := b.refund("k", debit)
+			b.wait(3 * day)
+			b.sim.SetRefundStatus(refund, "succeeded")
+			b.poll("k")
+			b.want("drift late_success")
+			b.tell(charge, refund, `"revised_from_failed":false`, `"revised_from_failed":true`)
+			b.want("notice revised_from_failed")
+		},
+		"a stamp that was edited away is no drift": func(b *books) {
+			_, refund := b.refund("k", card)
+			b.sim.SetRefundMetadata(refund, stamp(""))
+			b.want("notice no_event")
+		},
+		"Stripe's rate limit only slows a run": func(b *books) {
+			b.tell(b.refund("k", card))
+			b.sim.FailNext(2, "GET", "/v1/refunds", stripesim.RateLimited())
+			b.want()
+		},
+		"an outage gives no report": func(b *books) {
+			b.sim.FailNext(1, "GET", "/v1/events", stripesim.BadGateway())
+			if report, err := Run(b.t.Context(), b.Config); err == nil {
+				b.t.Errorf("got %+v", report)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			scenario(openBooks(t))
+		})
+	}
+}
+
+func TestReport_StaysTextInASpreadsheetAndATerminal(t *testing.T) {
+	t.Parallel()
+	for key, want := range map[string]string{
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", " @x": "' @x", "a;=1": "a;'=1", "\t=1": `\t=1`, "a,\"b\"\x1b[2J": `a,"b"\u001b[2J`,
+	} {
+		report := Report{Findings: []Finding{{Severity: Drift, Key: key}}, Totals: []Total{{"USD", 1, 2, 3, 0}}}
+		var sheet, table bytes.Buffer
+		if report.WriteCSV(&sheet) != nil || report.WriteTable(&table) != nil || strings.ContainsAny(table.String(), "\x1b\t") {
+			t.Errorf("%q: %q", key, table.String())
+		}
+		rows, err := csv.NewReader(&sheet).ReadAll()
+		if err != nil || len(rows) != 6 || rows[1][slices.Index(rows[0], "idempotency_key")] != want {
+			t.Errorf("%q: got %q, %v", key, rows, err)
+		}
+	}
+}
+
+func TestPublish_KeepsTheCountAndAlertsOnce(t *testing.T) {
+	t.Parallel()
+	b := openBooks(t)
+	var told atomic.Int64
+	room := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); bytes.Contains(body, []byte("not_at_stripe")) {
+			told.Add(1)
+		}
+	}))
+	defer room.Close()
+	client := b.redis.Client()
+	b.tell("ch_none", "re_none")
+	for range 2 {
+		report := b.want("drift not_at_stripe")
+		if err := report.Publish(t.Context(), client, "{test}", alert.New(alert.Config{Redis: client, Namespace: "{test}", URL: room.URL})); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if last, err := LastRun(t.Context(), client, "{test}"); err != nil || last.Drift != 1 || !last.At.Equal(b.Now) || told.Load() != 1 {
+		t.Errorf("%+v, %v, told %d times", last, err, told.Load())
+	}
+}
