@@ -1,6 +1,7 @@
 package stripeadapter
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -115,10 +116,16 @@ func (l list[T]) upTo(ctx context.Context, s span, n int) (items []*T, more bool
 // to about a page each and read side by side. The last range takes all that is
 // left, which steps over any gap, and one that overflows is cut in turn.
 func (l list[T]) history(ctx context.Context) ([]*T, error) {
-	return l.historyIn(ctx, span{}, 1, new(atomic.Int64))
+	return l.historyIn(ctx, span{}, cut{}, new(atomic.Int64))
 }
 
-func (l list[T]) historyIn(ctx context.Context, s span, round int, read *atomic.Int64) ([]*T, error) {
+// cut is how a range came to be.
+type cut struct {
+	rounds int   // that came before it
+	step   int64 // the seconds in each range of its round
+}
+
+func (l list[T]) historyIn(ctx context.Context, s span, was cut, read *atomic.Int64) ([]*T, error) {
 	p, err := l.page(ctx, s)
 	switch {
 	case err != nil:
@@ -130,13 +137,13 @@ func (l list[T]) historyIn(ctx context.Context, s span, round int, read *atomic.
 	}
 
 	last, oldest := l.identify(p.oldest())
-	newest := s.to
-	if newest == 0 {
-		_, newest = l.identify(p.Data[0])
+	_, newest := l.identify(p.Data[0])
+	// Short of a full page, since an overflow costs a round.
+	step := max(1, (cmp.Or(s.to, newest)-oldest)*85/100)
+	if s.from == 0 {
+		step = max(step, was.step) // this page may be a burst, and empty ranges waste calls
 	}
-	// Short of a full page, since an overflow costs a round. Few ranges at
-	// first, since most histories end soon.
-	step, most := max(1, (newest-oldest)*85/100), min(3*round, maxParallel)
+	most := min(3*(was.rounds+1), maxParallel) // few at first, since most histories end soon
 	ranges := []span{{to: oldest, after: last}}
 	for to := oldest - step; len(ranges) < most && to >= max(s.from, 1); to -= step {
 		ranges[len(ranges)-1].from = to + 1
@@ -146,7 +153,7 @@ func (l list[T]) historyIn(ctx context.Context, s span, round int, read *atomic.
 
 	parts := make([][]*T, len(ranges))
 	err = forEach(ctx, ranges, func(ctx context.Context, i int, r span) (err error) {
-		parts[i], err = l.historyIn(ctx, r, round+1, read)
+		parts[i], err = l.historyIn(ctx, r, cut{was.rounds + 1, step}, read)
 		return err
 	})
 	if err != nil {

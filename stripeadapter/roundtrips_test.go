@@ -105,6 +105,7 @@ func TestRoundTrips_OfACustomerWith3000Charges(t *testing.T) {
 	for name, age := range map[string]func(i int) time.Duration{
 		"at random over three years": func(int) time.Duration { return time.Duration(random.Int64N(int64(years))) },
 		"a minute apart, long ago":   func(i int) time.Duration { return years + time.Duration(i)*time.Minute },
+		"in monthly bursts":          func(i int) time.Duration { return time.Duration(i/100)*30*day + time.Duration(i%100)*time.Second },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			sim := stripesim.New(stripesim.Options{})
