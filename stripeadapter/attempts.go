@@ -10,8 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stripe/stripe-go/v79"
-
 	"stripe-provider/contract"
 )
 
@@ -108,18 +106,17 @@ func (a *Adapter) attemptsFrom(ctx context.Context, start position, to int64, wa
 
 	if from := max(start.At, began.Add(-eventReach).Unix()); from <= charges.through {
 		// Most of these events only announce a charge, so more are wanted.
-		events, err := a.account.events("charge.succeeded", "charge.failed", "charge.captured", "charge.expired", "charge.refunded").
-			ascend(ctx, from, charges.through, 2*want, after(readBudget*2/3))
+		events, err := a.account.events(settlingEvents...).ascend(ctx, from, charges.through, 2*want, after(readBudget*2/3))
 		if err != nil {
 			return nil, next, err
 		}
-		settled, err := a.settlements(events.items)
+		settled, through, err := a.account.settlements(ctx, events)
 		if err != nil {
 			return nil, next, err
 		}
 		attempts = append(attempts, settled...)
-		if events.through < charges.through {
-			next = position{At: events.through + 1, Until: events.oldestBy}
+		if through < charges.through {
+			next = position{At: through + 1, Until: events.oldestBy}
 		}
 	}
 	if next.At == start.At {
@@ -135,26 +132,4 @@ func (a *Adapter) attemptsFrom(ctx context.Context, start position, to int64, wa
 	}
 	slices.SortStableFunc(attempts, order)
 	return slices.CompactFunc(attempts, func(a, b contract.PaymentAttempt) bool { return order(a, b) == 0 }), next, nil
-}
-
-// settlements picks the events that ended a wait long enough to have been reported.
-func (a *Adapter) settlements(events []*event) ([]contract.PaymentAttempt, error) {
-	var settled []contract.PaymentAttempt
-	for _, e := range events {
-		var c stripe.Charge
-		if json.Unmarshal(e.Data.Object, &c) != nil || !chargeKind.names(c.ID) {
-			return nil, errGarbled
-		}
-		attempt := a.account.opts.PaymentAttempt(&c, e.Created)
-		switch {
-		case e.Type == "charge.refunded" && c.Captured:
-			continue // a refund, not the release of a hold
-		case e.Type == "charge.expired":
-			attempt.State = contract.StateFailed
-		}
-		if attempt.State != contract.StatePending && time.Duration(e.Created-c.Created)*time.Second >= attemptLag {
-			settled = append(settled, attempt)
-		}
-	}
-	return settled, nil
 }

@@ -119,11 +119,12 @@ func TestPendingAttemptIsReportedAgainWhenItSettles(t *testing.T) {
 		settle func(*stripesim.Sim, string)
 		want   contract.State
 	}{
-		"a debit clears":       {debit, func(s *stripesim.Sim, id string) { s.SettleCharge(id, "succeeded") }, "succeeded"},
-		"a debit bounces":      {debit, func(s *stripesim.Sim, id string) { s.SettleCharge(id, "failed") }, "failed"},
-		"a hold is part taken": {hold, func(s *stripesim.Sim, id string) { s.CaptureCharge(id, 100) }, "succeeded"},
-		"a hold is released":   {hold, (*stripesim.Sim).ReleaseCharge, "failed"},
-		"a hold runs out":      {hold, (*stripesim.Sim).ExpireCharge, "failed"},
+		"a debit clears":                    {debit, func(s *stripesim.Sim, id string) { s.SettleCharge(id, "succeeded") }, "succeeded"},
+		"a debit bounces":                   {debit, func(s *stripesim.Sim, id string) { s.SettleCharge(id, "failed") }, "failed"},
+		"a hold is part taken":              {hold, func(s *stripesim.Sim, id string) { s.CaptureCharge(id, 100) }, "succeeded"},
+		"a hold is released":                {hold, (*stripesim.Sim).ReleaseCharge, "failed"},
+		"a hold is released with no refund": {stripesim.Charge{Capture: stripesim.Uncaptured, NoReleaseRefund: true}, (*stripesim.Sim).ReleaseCharge, "failed"},
+		"a hold runs out":                   {hold, (*stripesim.Sim).ExpireCharge, "failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -146,6 +147,25 @@ func TestPendingAttemptIsReportedAgainWhenItSettles(t *testing.T) {
 			wantField(t, "once the event has expired", attemptsFeed(t, made, 10, w.replica), []string{attemptLine(made, charge, tc.want)})
 		})
 	}
+}
+
+func TestManyReleasesAreSpreadOverPages(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, servingAttempts)
+	var holds, want []string
+	for range 3 * maxReleases {
+		holds = append(holds, w.customersCharge(stripesim.Charge{Capture: stripesim.Uncaptured, NoReleaseRefund: true}))
+	}
+	w.clock.advance(day)
+	since := w.clock.now()
+	for _, hold := range holds {
+		w.sim.ReleaseCharge(hold)
+		want = append(want, attemptLine(w.clock.now(), hold, "failed"))
+		w.clock.advance(time.Second)
+	}
+	w.clock.advance(day)
+	wantField(t, "the feed", attemptsFeed(t, since, 200, w.replica), want)
+	wantField(t, "charges read", len(w.sim.RequestsTo("GET", "/v1/charges/")), len(holds))
 }
 
 func TestSettlementsPageAmongNewCharges(t *testing.T) {

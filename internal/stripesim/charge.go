@@ -251,6 +251,9 @@ func (a *account) release(c *charge, how Capture, at time.Time) {
 	} else if a.refundUncaptured(c, "", at) {
 		emit(a, "charge.refunded", c, at, nil)
 	}
+	if c.intent != nil {
+		emit(a, "payment_intent.canceled", c.intent, at, nil)
+	}
 }
 
 // refundUncaptured makes the Refund object that stands for the part of a hold let

@@ -1,6 +1,7 @@
 package stripesim_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stripe/stripe-go/v79"
@@ -89,11 +90,11 @@ func TestCharge_LaterChangesEmitEvents(t *testing.T) {
 		charge stripesim.Charge
 		change func(s *shop, id string)
 	}{
-		"charge.succeeded": {pending, func(s *shop, id string) { s.SettleCharge(id, "succeeded") }},
-		"charge.failed":    {pending, func(s *shop, id string) { s.SettleCharge(id, "failed") }},
-		"charge.captured":  {held, func(s *shop, id string) { s.CaptureCharge(id, 0) }},
-		"charge.refunded":  {held, (*shop).ReleaseCharge},
-		"charge.expired":   {held, (*shop).ExpireCharge},
+		"charge.succeeded":                        {pending, func(s *shop, id string) { s.SettleCharge(id, "succeeded") }},
+		"charge.failed":                           {pending, func(s *shop, id string) { s.SettleCharge(id, "failed") }},
+		"charge.captured":                         {held, func(s *shop, id string) { s.CaptureCharge(id, 0) }},
+		"payment_intent.canceled charge.refunded": {held, (*shop).ReleaseCharge},
+		"payment_intent.canceled charge.expired":  {held, (*shop).ExpireCharge},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
@@ -102,7 +103,7 @@ func TestCharge_LaterChangesEmitEvents(t *testing.T) {
 			s.advance(day)
 			tc.change(s, id)
 			later := &stripe.EventListParams{CreatedRange: &stripe.RangeQueryParams{GreaterThan: epoch.Unix()}}
-			equal(t, "events", each(drain[stripe.Event](s.api.Events.List(later)).must(t), eventType), []string{want})
+			equal(t, "events", each(drain[stripe.Event](s.api.Events.List(later)).must(t), eventType), strings.Fields(want))
 		})
 	}
 }
