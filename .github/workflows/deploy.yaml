@@ -1,0 +1,23 @@
+name: Check the deployment files
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version: 1.26.x
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/deploy
+      # .ci/deploy does without a Docker engine, and this runner has one.
+      - run: docker build -f deploy/Dockerfile -t stripe-provider . && docker run --rm --read-only stripe-provider version
