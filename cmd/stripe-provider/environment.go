@@ -59,7 +59,7 @@ type variable struct{ name, value string }
 
 // Decode drops the space around a value, and the quotes that Docker's
 // --env-file keeps.
-func (v *variable) Decode(raw string) error {
+func (v *variable) Decode(raw string) error { //nolint:unparam // envconfig.Decoder has this form.
 	v.value = strings.TrimSpace(raw)
 	if n := len(v.value); n >= 2 && v.value[0] == v.value[n-1] && strings.ContainsAny(v.value[:1], `"'`) {
 		v.value = strings.TrimSpace(v.value[1 : n-1])

@@ -96,7 +96,7 @@ func (s *settings) dailyLimits() map[string]int64 {
 		_, repeated := limits[currency]
 		s.require(err == nil && !repeated, v, "cannot be read", mend)
 		s.require(slices.Contains(mapping.Currencies(), currency), v, "names a currency that Stripe does not take", mend)
-		limits[currency] = int64(limit) //nolint:gosec // See above.
+		limits[currency] = int64(limit)
 	}
 	return limits
 }
@@ -163,8 +163,10 @@ func (s *settings) checkSecretsFitKey(secrets []string) {
 	s.require(!live || !slices.Contains(secrets, publishedSecret), v, "is the secret published on the contract page, beside a live Stripe key", useProduction)
 	for _, secret := range secrets {
 		kind, rest, _ := strings.Cut(secret, "_")
-		s.require((kind == "srmp" || kind == "srmps") && rest != "", v, "is not a provider's signing secret",
-			"Use the one that starts with srmp_ or srmps_. A webhook endpoint's srwh_ secret goes in EVENTS_SECRET.")
+		const problem, mend = "is not a provider's signing secret", "Use the one that starts with srmp_ or srmps_. A webhook endpoint's srwh_ secret goes in EVENTS_SECRET."
+		foreign := kind != "srmp" && kind != "srmps" || rest == ""
+		// A made-up secret will do for trying things out on a test key.
+		s.warnIf(s.require(!foreign || !live && kind != "srwh", v, problem, mend) && foreign, v, problem, mend)
 	}
 	s.warnIf(!live && some("srmp_"), v, "is a production secret (srmp_) beside a test Stripe key, so customers would be told of refunds that move no money",
 		"Use a live key in production, and the srmps_ secret in a sandbox.")

@@ -83,16 +83,17 @@ func TestSettings_AsPeoplePasteThem(t *testing.T) {
 func TestSettings_AFaultNamesTheVariableAndNeverItsValue(t *testing.T) {
 	const live = "STRIPE_API_KEY=sk_live_hunter2;"
 	for pairs, want := range map[string]string{
-		"STRIPE_API_KEY=":                          "STRIPE_API_KEY is not set",
-		"STRIPE_API_KEY=pk_live_hunter2":           "STRIPE_API_KEY is a publishable key",
-		"STRIPE_API_KEY=whsec_hunter2":             "STRIPE_API_KEY does not look like",
-		"SIGNING_SECRET=":                          "SIGNING_SECRET is not set",
-		"SIGNING_SECRET=,":                         "SIGNING_SECRET holds only commas",
-		"SIGNING_SECRET=srwh_hunter2":              "SIGNING_SECRET is not a provider's",
-		"SIGNING_SECRET=srmps_hunter2 srmps_b":     "SIGNING_SECRET has a space",
-		"SIGNING_SECRET=srmp_hunter2,srmps_b":      "SIGNING_SECRET mixes",
-		live + "SIGNING_SECRET=srmps_hunter2":      "SIGNING_SECRET is a sandbox secret",
-		live + "SIGNING_SECRET=" + publishedSecret: "SIGNING_SECRET is the secret published",
+		"STRIPE_API_KEY=":                                                       "STRIPE_API_KEY is not set",
+		"STRIPE_API_KEY=pk_live_hunter2":                                        "STRIPE_API_KEY is a publishable key",
+		"STRIPE_API_KEY=whsec_hunter2":                                          "STRIPE_API_KEY does not look like",
+		"SIGNING_SECRET=":                                                       "SIGNING_SECRET is not set",
+		"SIGNING_SECRET=,":                                                      "SIGNING_SECRET holds only commas",
+		"SIGNING_SECRET=srwh_hunter2":                                           "SIGNING_SECRET is not a provider's",
+		"SIGNING_SECRET=srmps_hunter2 srmps_b":                                  "SIGNING_SECRET has a space",
+		"SIGNING_SECRET=srmp_hunter2,srmps_b":                                   "SIGNING_SECRET mixes",
+		live + "SIGNING_SECRET=hunter2":                                         "SIGNING_SECRET is not a provider's",
+		live + "SIGNING_SECRET=srmps_hunter2":                                   "SIGNING_SECRET is a sandbox secret",
+		live + "SIGNING_SECRET=" + publishedSecret:                              "SIGNING_SECRET is the secret published",
 		live + "SIGNING_SECRET=srmp_hunter2;STRIPE_API_BASE=http://127.0.0.1:1": "STRIPE_API_BASE is plain http",
 
 		"REDIS_URL=":                                               "REDIS_URL is not set",
@@ -135,10 +136,12 @@ func TestSettings_AFaultNamesTheVariableAndNeverItsValue(t *testing.T) {
 	}
 }
 
-func TestSettings_WarnOfAProductionSecretBesideATestKey(t *testing.T) {
-	_, s := serverSettings(t, "SIGNING_SECRET=srmp_a")
-	if s.check() != nil || len(s.warnings) != 1 || !strings.HasPrefix(s.warnings[0].problem, "SIGNING_SECRET is a production secret") {
-		t.Errorf("faults %v, warnings %v", s.faults, s.warnings)
+func TestSettings_WarnOfAnOddSecretBesideATestKey(t *testing.T) {
+	for secret, want := range map[string]string{"srmp_a": "is a production secret", "made-up": "is not a provider's"} {
+		_, s := serverSettings(t, "SIGNING_SECRET="+secret)
+		if s.check() != nil || len(s.warnings) != 1 || !strings.Contains(s.warnings[0].problem, want) {
+			t.Errorf("faults %v, warnings %v", s.faults, s.warnings)
+		}
 	}
 }
 
