@@ -33,8 +33,8 @@ type Config struct {
 	StripeWebhookSecrets []string     // any turns on /webhooks/stripe
 	Events               http.Handler // if set, serves /webhooks/chargeless
 
-	// OnRequest, if set, hears of every answer. The code is empty for a 200.
-	OnRequest func(operation string, status int, code contract.Code, took time.Duration)
+	// OnRequest, if set, hears of every answer.
+	OnRequest func(operation string, status int, took time.Duration)
 	// Now, if set, replaces the clock.
 	Now func() time.Time
 }

@@ -90,7 +90,7 @@ func serve[T any](a *Adapter, operation string, p priority, admit func(*http.Req
 
 		took := time.Since(began)
 		if a.cfg.OnRequest != nil {
-			a.cfg.OnRequest(operation, status, code, took)
+			a.cfg.OnRequest(operation, status, took)
 		}
 		if level := levelOf(status, code); a.cfg.Log.Enabled(ctx, level) {
 			line := []slog.Attr{

@@ -30,7 +30,7 @@ import (
 	"stripe-provider/stripeadapter"
 )
 
-// Made up, and good only for this process's simulator and server.
+//nolint:gosec // Made up, and good only for this process's simulator and server.
 const (
 	apiKey        = "sk_test_demo"
 	signingSecret = "srmps_demo"

@@ -260,7 +260,7 @@ func TestRun(t *testing.T) {
 func TestReport_StaysTextInASpreadsheetAndATerminal(t *testing.T) {
 	t.Parallel()
 	for key, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", " @x": "' @x", "a;=1": "a;'=1", "\t=1": `\t=1`, "a,\"b\"\x1b[2J": `a,"b"\u001b[2J`,
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@x": "'@x", "  =1": "'  =1", "a;=1": "a;'=1", "\t=1": `\t=1`, "a,\"b\"\x1b[2J": `a,"b"\u001b[2J`,
 	} {
 		report := Report{Findings: []Finding{{Severity: Drift, Key: key}}, Totals: []Total{{"USD", 1, 2, 3, 0}}}
 		var sheet, table bytes.Buffer

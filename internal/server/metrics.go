@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/inbox"
 )
@@ -61,7 +60,7 @@ func (m *metrics) handler(stored storedMetrics) http.Handler {
 	return mux
 }
 
-func (m *metrics) request(operation string, status int, _ contract.Code, took time.Duration) {
+func (m *metrics) request(operation string, status int, took time.Duration) {
 	m.requests.WithLabelValues(operation, strconv.Itoa(status)).Inc()
 	m.requestSeconds.WithLabelValues(operation).Observe(took.Seconds())
 }
