@@ -7,6 +7,21 @@ import (
 	"github.com/stripe/stripe-go/v79"
 )
 
+// stripe-go's types scan their JSON twice more, in case it is only an id. The
+// items of a list never are, and decoding these two is most of a read's cost.
+type (
+	listedCharge  stripe.Charge
+	listedInvoice stripe.Invoice
+)
+
+func convert[From, To any](p page[From], item func(*From) *To) page[To] {
+	out := page[To]{HasMore: p.HasMore, Data: make([]*To, len(p.Data))}
+	for i, from := range p.Data {
+		out.Data[i] = item(from)
+	}
+	return out
+}
+
 // The lists that are read. An empty filter lists the whole account.
 
 func (a *Account) customers(email string) list[stripe.Customer] {
@@ -25,7 +40,8 @@ func (a *Account) charges(customer string, expand ...string) list[stripe.Charge]
 		func(ctx context.Context, s span) (page[stripe.Charge], error) {
 			p := &stripe.ChargeListParams{Customer: given(customer)}
 			p.ListParams, p.CreatedRange = s.params(ctx, expand)
-			return fetchPage[stripe.Charge](a, "/v1/charges", p)
+			listed, err := fetchPage[listedCharge](a, "/v1/charges", p)
+			return convert(listed, func(c *listedCharge) *stripe.Charge { return (*stripe.Charge)(c) }), err
 		},
 		func(c *stripe.Charge) (string, int64) { return c.ID, c.Created },
 	}
@@ -69,7 +85,8 @@ func (a *Account) paidInvoices(customer, subscription string) list[stripe.Invoic
 		func(ctx context.Context, s span) (page[stripe.Invoice], error) {
 			p := &stripe.InvoiceListParams{Customer: given(customer), Subscription: given(subscription), Status: new("paid")}
 			p.ListParams, p.CreatedRange = s.params(ctx, []string{"data.charge"})
-			return fetchPage[stripe.Invoice](a, "/v1/invoices", p)
+			listed, err := fetchPage[listedInvoice](a, "/v1/invoices", p)
+			return convert(listed, func(i *listedInvoice) *stripe.Invoice { return (*stripe.Invoice)(i) }), err
 		},
 		func(i *stripe.Invoice) (string, int64) { return i.ID, i.Created },
 	}

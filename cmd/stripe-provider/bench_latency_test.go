@@ -33,7 +33,7 @@ func newRegular(b *testing.B, options stripesim.Options, env ...string) regular 
 	b.Helper()
 	r := regular{fleet: startFleetOn(b, stripesim.New(options), 1, env...)}
 	r.stripe = client.New("sk_test_1", stripe.NewBackendsWithConfig(&stripe.BackendConfig{
-		URL: &r.stripeURL, EnableTelemetry: new(false), HTTPClient: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 128}},
+		URL: &r.stripeAPI.URL, EnableTelemetry: new(false), HTTPClient: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 128}},
 	}))
 	r.customer = r.sim.AddCustomer(stripesim.Customer{Email: "ann@example.com", Phone: "+12025550142", Created: time.Now().Add(-400 * day)})
 	for range 3 {

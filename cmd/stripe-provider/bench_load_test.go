@@ -112,13 +112,19 @@ func BenchmarkMemory(b *testing.B) {
 		wg.Wait()
 	}
 	p := r.replicas[0].Load()
-	mix(10_000)
-	before := p.gauge(b, "go_goroutines")
-	mix(90_000)
-	figures := map[string]float64{
-		"resident-MB": p.gauge(b, "process_resident_memory_bytes") / 1e6, "goroutines-at-10k": before, "goroutines-at-100k": p.gauge(b, "go_goroutines"),
+	p.HTTP = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}
+	// Each pooled connection has goroutines, and how many there are is chance.
+	goroutines := func() float64 {
+		p.HTTP.CloseIdleConnections()
+		r.stripeAPI.CloseClientConnections()
+		time.Sleep(500 * time.Millisecond)
+		return p.gauge(b, "go_goroutines")
 	}
-	report(b, figures)
+	mix(10_000)
+	before := goroutines()
+	mix(90_000)
+	resident := p.gauge(b, "process_resident_memory_bytes")
+	report(b, map[string]float64{"resident-MB": resident / 1e6, "goroutines-at-10k": before, "goroutines-at-100k": goroutines()})
 }
 
 // BenchmarkLedgerSize times a refund and a replay, with Stripe at no delay, in

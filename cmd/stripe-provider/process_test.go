@@ -47,7 +47,7 @@ var binary = sync.OnceValues(func() (string, error) {
 // fleet is replicas of the binary on one simulated Stripe.
 type fleet struct {
 	t         testing.TB
-	stripeURL string
+	stripeAPI *httptest.Server
 	sim       *stripesim.Sim
 	env       []string
 	replicas  []atomic.Pointer[process]
@@ -74,7 +74,7 @@ func startFleetOn(t testing.TB, sim *stripesim.Sim, replicas int, env ...string)
 	f := &fleet{t: t, sim: sim, replicas: make([]atomic.Pointer[process], replicas)}
 	stripe := httptest.NewServer(f.sim)
 	t.Cleanup(stripe.Close)
-	f.stripeURL = stripe.URL
+	f.stripeAPI = stripe
 	f.env = append([]string{
 		"STRIPE_API_KEY=sk_test_1", "SIGNING_SECRET=srmps_1", "STRIPE_API_BASE=" + stripe.URL,
 		"STRIPE_RATE_LIMIT=0",
