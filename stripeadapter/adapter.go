@@ -35,6 +35,8 @@ type Config struct {
 
 	// OnRequest, if set, hears of every answer.
 	OnRequest func(operation string, status int, took time.Duration)
+	// OnLedgerLost, if set, hears that a ledger which was complete is so no more.
+	OnLedgerLost func()
 	// Now, if set, replaces the clock.
 	Now func() time.Time
 }
@@ -47,6 +49,8 @@ type Adapter struct {
 	door     door
 	router   *mux.Router
 	draining atomic.Bool
+	// wasComplete is how this replica last saw the ledger.
+	wasComplete atomic.Bool
 
 	productNames *cache.Cache[string]
 	// tooLong is the customers known to have more charges than can be read.

@@ -64,6 +64,9 @@ func (a *Adapter) watchOnce(ctx context.Context) (unfinished bool, err error) {
 		return false, unlessDeposed(err)
 	}
 	defer w.End(ctx)
+	if a.wasComplete.Swap(w.Complete) && !w.Complete && a.cfg.OnLedgerLost != nil {
+		a.cfg.OnLedgerLost()
+	}
 
 	// Progress that cannot be read only costs doing the work again.
 	var p progress
@@ -97,6 +100,7 @@ func (a *Adapter) watchOnce(ctx context.Context) (unfinished bool, err error) {
 			return false, unlessDeposed(err)
 		}
 		if rebuilt {
+			a.wasComplete.Store(true)
 			a.cfg.Log.InfoContext(ctx, "the ledger is complete", "took", a.cfg.Now().Sub(p.ScanBegan).Round(time.Millisecond).String())
 		}
 	}

@@ -118,7 +118,7 @@ func (s *Sender) Enqueue(ctx context.Context, a Alert) error {
 		return err
 	}
 	if displaced != "" {
-		s.log.ErrorContext(ctx, "alert given up", "alert_id", displaced, "error", "the queue is full")
+		s.log.ErrorContext(ctx, "alert given up", "alert_id", displaced, "cause", "the queue is full")
 	}
 	signal(s.wakeDeliver)
 	return nil
@@ -150,7 +150,7 @@ func (s *Sender) Run(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
 	defer cancel()
 	if err := s.storeRaised(ctx); err != nil {
-		s.log.ErrorContext(ctx, "alerts lost at shutdown", "error", err)
+		s.log.ErrorContext(ctx, "alerts lost at shutdown", "cause", err)
 	}
 }
 
@@ -168,7 +168,7 @@ func (s *Sender) repeat(ctx context.Context, wake <-chan struct{}, step func(con
 			return
 		}
 		if err != nil && !failing {
-			s.log.WarnContext(ctx, complaint, "error", err)
+			s.log.WarnContext(ctx, complaint, "cause", err)
 		}
 		woken := wake
 		if failing = err != nil; failing {

@@ -53,7 +53,7 @@ func (s *Sender) deliver(ctx context.Context, l lease) error {
 		s.log.InfoContext(ctx, "alert delivered", "alert_id", l.id)
 		return s.queue.removeIfSame(ctx, l)
 	case age >= giveUpAfter:
-		s.log.ErrorContext(ctx, "alert given up", "alert_id", l.id, "error", failure)
+		s.log.ErrorContext(ctx, "alert given up", "alert_id", l.id, "cause", failure)
 		return errors.Join(failure, s.queue.removeIfSame(ctx, l))
 	default:
 		// Waiting as long again as it has waited so far doubles the delay, with no count to keep.

@@ -64,7 +64,7 @@ func (in *Inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		slog.Int64("duration_ms", time.Since(began).Milliseconds()),
 	}
 	if d.cause != nil {
-		level, attrs = slog.LevelWarn, append(attrs, slog.String("error", d.cause.Error()))
+		level, attrs = slog.LevelWarn, append(attrs, slog.String("cause", d.cause.Error()))
 	}
 	in.config.Log.LogAttrs(r.Context(), level, "chargeless event", attrs...)
 	if in.config.OnDelivery != nil {

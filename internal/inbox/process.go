@@ -30,7 +30,7 @@ func (in *Inbox) Run(ctx context.Context) {
 			return
 		}
 		if err != nil && !failing {
-			in.config.Log.WarnContext(ctx, "events cannot be processed for now", "error", err)
+			in.config.Log.WarnContext(ctx, "events cannot be processed for now", "cause", err)
 		}
 		if failing = err != nil; more {
 			continue
@@ -83,7 +83,7 @@ func (in *Inbox) handle(ctx context.Context, r receipt) error {
 	}
 	advanced, err := in.store.advanceIfFirst(ctx, r, e.problem == nil, states)
 	if advanced && e.problem != nil {
-		in.config.Log.ErrorContext(ctx, "event cannot be processed", "event_id", r.eventID(), "error", e.problem)
+		in.config.Log.ErrorContext(ctx, "event cannot be processed", "event_id", r.eventID(), "cause", e.problem)
 		in.config.Alerts.Raise(unprocessableAlert(r.eventID(), e.problem))
 	}
 	return err

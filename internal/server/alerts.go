@@ -9,6 +9,12 @@ import (
 	"stripe-provider/mapping"
 )
 
+var lostAlert = alert.Alert{
+	ID:     "ledger-lost",
+	Text:   "Redis has lost the ledger. What executed is being restored from Stripe; refusals, keys in doubt and any pause are gone.",
+	Repeat: time.Hour,
+}
+
 func deniedAlert(cause string) alert.Alert {
 	return alert.Alert{
 		ID:     "stripe-denied:" + cause,

@@ -11,8 +11,8 @@ import (
 	"stripe-provider/internal/reconcile"
 )
 
-// storedMetrics reads its gauges from Redis at each scrape, so every replica
-// reports the same values. One that cannot be read is left out, not zero.
+// storedMetrics reads its gauges from Redis at each scrape, so replicas that
+// reach it agree. One that cannot be read is left out, not zero.
 type storedMetrics struct {
 	cfg    Config
 	ledger *idem.Ledger

@@ -94,6 +94,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	cfg.Adapter.Account, cfg.Adapter.Ledger = stripeadapter.NewAccount(cfg.Account), ledger
 	cfg.Adapter.Log, cfg.Adapter.OnRequest = cfg.Log, m.request
+	cfg.Adapter.OnLedgerLost = func() { alerts.Raise(lostAlert) }
 	s.adapter = stripeadapter.New(cfg.Adapter)
 	s.gate = newGate(s.adapter)
 

@@ -53,6 +53,10 @@ func startPair(t *testing.T) *pair {
 		}
 		t.Cleanup(func() { _ = s.Wait(t.Context()) })
 		p.replicas[i] = s
+		// So that the first replica is the one that sees the ledger become complete.
+		for p.call(i, caller.Request{Method: "GET", Path: "/v1/operations/none"}).Status != http.StatusOK {
+			time.Sleep(10 * time.Millisecond)
+		}
 	}
 	return p
 }
@@ -122,6 +126,10 @@ func TestAlerts_AreSentOnceAcrossReplicas(t *testing.T) {
 	p.sim.Deny("invoice_read")
 	onBoth("/v1/transactions/" + charge)
 	p.wantAlert("rak_invoice_read")
+
+	p.redis.Client().FlushAll(t.Context())
+	onBoth("/v1/operations/returned")
+	p.wantAlert("Redis has lost the ledger")
 }
 
 func TestMetrics(t *testing.T) {
