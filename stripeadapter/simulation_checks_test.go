@@ -43,7 +43,7 @@ var (
 
 	simStuckOn500      = simStuck("stored 500")
 	simStuckUnanswered = simStuck("a send was unanswered when the window closed")
-	simStuckCutOff     = simStuck("a worker lost the ledger after storing sent, and the window closed")
+	simStuckCutOff     = simStuck("a worker lost the ledger or its lease after storing sent, and the window closed")
 	simStuckHalfway    = simStuck("a schedule was to be released first, and one of the two writes failed")
 )
 

@@ -152,6 +152,8 @@ func (w *simWorld) callRedis(ctx context.Context, c *simCall, command string, ru
 		return simNoReply(ctx, d)
 	case simPausedBeforeRedis:
 		w.pause(d) // after the client's last look at the deadline
+		// Its lease is gone, so a successor can have made its write stale.
+		w.locked(func() { c.cutOff = true })
 		err = arrive(true)
 	case simPausedAfterRedis:
 		err = arrive(true)
