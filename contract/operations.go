@@ -65,3 +65,16 @@ type Refusal struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
 }
+
+// Effect is what a key has done: a refund or cancellation that exists at the
+// processor, with what its stamp says was asked. The reason is empty if it was
+// edited away.
+type Effect struct {
+	Key         string
+	Request     Mutation
+	Ref         string // of the refund, or of the subscription
+	Status      Status // pending, succeeded or failed
+	CreatedAt   Time
+	EffectiveAt Time
+	FailedAt    Time // zero if the processor does not say
+}

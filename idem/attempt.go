@@ -18,10 +18,15 @@ const (
 	// leaseTerm keeps other workers off. It only saves work: safety comes from
 	// putIfUnchanged and from the processor's own idempotency.
 	leaseTerm = 25 * time.Second
+
+	// sendMargin is the least time worth sending with. A send that is cut short
+	// leaves doubt, and one that is not made leaves none.
+	sendMargin = 2 * time.Second
 )
 
 var (
 	errTargetGone = errors.New("a send is in doubt, and its target cannot be found")
+	errNoTime     = errors.New("too little of the attempt's time was left to send")
 	errHalted     = errors.New("the processor knows this key with other parameters")
 )
 
@@ -92,6 +97,9 @@ func (a *attempt) settleOn(found Finding) (settled bool, err error) {
 
 // send stores Sent, and only then lets one request leave.
 func (a *attempt) send(first bool) error {
+	if deadline, _ := a.calls.Deadline(); time.Until(deadline) < sendMargin {
+		return a.stay(a.record.State, errNoTime, "")
+	}
 	began := a.ledger.now()
 	err := a.markSent()
 	if errors.Is(err, ErrRebuilding) && a.ledger.awaitRebuild(a.calls) {
@@ -172,7 +180,7 @@ func (a *attempt) hear(reply Reply, first bool) error {
 	}
 }
 
-func (a *attempt) adopt(e Effect, requestID string) error {
+func (a *attempt) adopt(e contract.Effect, requestID string) error {
 	stored, err := a.ledger.observe(a.writes, a.record, e, requestID)
 	if err == nil {
 		a.record = stored
@@ -205,8 +213,8 @@ func (a *attempt) release(next Record, cause error) error {
 	return cause
 }
 
-// put keeps a.record to what Redis is known to hold, so that nothing unstored
-// is ever reported. After errStale that is another worker's record, and every
+// put keeps a.record's state and outcome to what Redis is known to hold, so that
+// nothing unstored is ever reported. After errStale that is another worker's record, and every
 // caller stops.
 func (a *attempt) put(next Record, w write) error {
 	stored, err := a.ledger.putIfUnchanged(a.writes, a.record, next, w)

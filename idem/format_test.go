@@ -128,7 +128,7 @@ func TestFormat_UnreadableRecordIsReportedAndLeftAlone(t *testing.T) {
 		if r, err := f.Get(t.Context(), key); !errors.Is(err, ErrUnreadable) {
 			t.Errorf("%s: Get gave %+v, %v", key, r, err)
 		}
-		effect := Effect{Key: key, Request: refund, Ref: "re_2", Status: contract.StatusSucceeded, CreatedAt: contract.TimeOf(epoch)}
+		effect := contract.Effect{Key: key, Request: refund, Ref: "re_2", Status: contract.StatusSucceeded, CreatedAt: contract.TimeOf(epoch)}
 		other := effect
 		other.Key += ", and a sound one"
 		if records, err := f.Observe(t.Context(), effect, other); !errors.Is(err, ErrUnreadable) || len(records) != 2 || records[1].State != Succeeded {

@@ -179,8 +179,8 @@ func TestRetention_IndexesDropWhatHasExpired(t *testing.T) {
 func TestRetention_ExpiredRecordIsNotRestoredByARead(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
-	effect := func(key string, age time.Duration) Effect {
-		return Effect{Key: key, Request: refund, Ref: "re_" + key, Status: contract.StatusSucceeded, CreatedAt: contract.TimeOf(epoch.Add(-age))}
+	effect := func(key string, age time.Duration) contract.Effect {
+		return contract.Effect{Key: key, Request: refund, Ref: "re_" + key, Status: contract.StatusSucceeded, CreatedAt: contract.TimeOf(epoch.Add(-age))}
 	}
 	records, err := f.Observe(t.Context(), effect("old", retention+time.Second), effect("recent", retention))
 	f.must(err)
@@ -197,7 +197,7 @@ func TestLedger_RedisDownIsNeverAnEmptyAnswer(t *testing.T) {
 	errOf := func(_ any, err error) error { return err }
 	errs := map[string]error{
 		"Get": errOf(f.Get(ctx, "K")), "Lookup": errOf(f.Lookup(ctx, []string{"K"})), "Status": errOf(f.Status(ctx)),
-		"Observe": errOf(f.Observe(ctx, Effect{Key: "K"})), "TakeWatch": errOf(f.TakeWatch(ctx, time.Minute)),
+		"Observe": errOf(f.Observe(ctx, contract.Effect{Key: "K"})), "TakeWatch": errOf(f.TakeWatch(ctx, time.Minute)),
 		"SetPaused": f.SetPaused(ctx, true), "Records": nil,
 	}
 	for _, err := range f.Records(ctx, Sent, epoch, epoch) {

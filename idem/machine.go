@@ -15,6 +15,7 @@ const pollBudget = 3 * time.Second
 
 var (
 	errConflict   = &contract.Error{Code: contract.IdempotencyConflict, Message: "This key was used before with other parameters."}
+	errBug        = errors.New("the attempt met a bug")
 	errInProgress = &contract.Error{Code: contract.InProgress, Message: "Another request with this key is still running."}
 )
 
@@ -141,10 +142,16 @@ func (m *Machine) resume(ctx context.Context, r Record) Record {
 	m.detached.Go(func() {
 		a, cancel := m.newAttempt(ctx)
 		defer cancel()
+		defer func() {
+			// No request is left to catch a bug, which would end every other attempt.
+			if recover() != nil {
+				_ = a.stay(a.record.State, errBug, "")
+			}
+			done <- a.record
+		}()
 		if a.record = r; a.takeLease() == nil {
 			_ = a.run() // its cause is in the record's steps
 		}
-		done <- a.record
 	})
 	select {
 	case after := <-done:

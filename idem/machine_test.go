@@ -22,12 +22,12 @@ func (p stubProcessor) Look(ctx context.Context, _ string, _ contract.Mutation) 
 
 func (p stubProcessor) Send(ctx context.Context, key string, request contract.Mutation, _ json.RawMessage, _ func() bool) Reply {
 	p.onCall(ctx)
-	return Reply{Outcome: Executed, Effect: Effect{Key: key, Request: request, Ref: "re_1", Status: contract.StatusPending}}
+	return Reply{Outcome: Executed, Effect: contract.Effect{Key: key, Request: request, Ref: "re_1", Status: contract.StatusPending}}
 }
 
-func (p stubProcessor) Refund(ctx context.Context, ref string) (Effect, error) {
+func (p stubProcessor) Refund(ctx context.Context, ref string) (contract.Effect, error) {
 	p.onCall(ctx)
-	return Effect{Ref: ref, Status: contract.StatusPending}, nil
+	return contract.Effect{Ref: ref, Status: contract.StatusPending}, nil
 }
 
 func TestBudgets_FitBetweenChargelessLimits(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 // whether from a send, a read, a webhook, the watcher or a rebuild.
 //
 // Beside ErrUnreadable it still returns every record that it could read.
-func (l *Ledger) Observe(ctx context.Context, effects ...Effect) ([]Record, error) {
+func (l *Ledger) Observe(ctx context.Context, effects ...contract.Effect) ([]Record, error) {
 	keys := make([]string, len(effects))
 	for i, e := range effects {
 		keys[i] = e.Key
@@ -36,7 +36,7 @@ func (l *Ledger) Observe(ctx context.Context, effects ...Effect) ([]Record, erro
 
 // observe needs no lease: an effect is a fact, whoever is working on the key.
 // Unless it fails, the record that it returns is stored.
-func (l *Ledger) observe(ctx context.Context, r Record, e Effect, requestID string) (Record, error) {
+func (l *Ledger) observe(ctx context.Context, r Record, e contract.Effect, requestID string) (Record, error) {
 	now := l.now()
 	// A race is lost only to a write that moved the record on, so few are.
 	for range 8 {
@@ -59,7 +59,7 @@ func (l *Ledger) observe(ctx context.Context, r Record, e Effect, requestID stri
 }
 
 // after returns r once e is known. A stale e never moves it back.
-func (r Record) after(e Effect, now time.Time, requestID string) Record {
+func (r Record) after(e contract.Effect, now time.Time, requestID string) Record {
 	switch {
 	case r.State == "" || r.State.runnable():
 		return r.adopt(e, now, requestID)
@@ -78,7 +78,7 @@ func (r Record) after(e Effect, now time.Time, requestID string) Record {
 	}
 }
 
-func (r Record) adopt(e Effect, now time.Time, requestID string) Record {
+func (r Record) adopt(e contract.Effect, now time.Time, requestID string) Record {
 	// A key is bound to what it executed, whatever was asked under it since.
 	// Only the reason can be edited at the processor, so where we sent it, or
 	// the stamp has lost it, ours stands.

@@ -17,25 +17,13 @@ type Processor interface {
 	// the last moment before it leaves.
 	Send(ctx context.Context, key string, request contract.Mutation, plan json.RawMessage, inTime func() bool) Reply
 	// Refund reads the present state of a refund.
-	Refund(ctx context.Context, ref string) (Effect, error)
-}
-
-// Effect is a refund or cancellation that exists at the processor, with what
-// its stamp says was asked.
-type Effect struct {
-	Key         string
-	Request     contract.Mutation
-	Ref         string
-	Status      contract.Status // pending, succeeded or failed
-	CreatedAt   contract.Time
-	EffectiveAt contract.Time
-	FailedAt    contract.Time // zero if the processor does not say
+	Refund(ctx context.Context, ref string) (contract.Effect, error)
 }
 
 // Finding is what a look saw. One of Effect, Refusal and Plan is set.
 type Finding struct {
 	// Effect is what the key has done already.
-	Effect *Effect
+	Effect *contract.Effect
 	// Refusal is why the request cannot run now. Final adds that no send,
 	// however late it arrives, could run either.
 	Refusal *contract.Refusal
@@ -64,7 +52,7 @@ const (
 // Reply is the end of one send.
 type Reply struct {
 	Outcome Outcome
-	Effect  Effect
+	Effect  contract.Effect
 	Refusal contract.Refusal
 	// Replayed marks a rejection as the stored result of the key's one
 	// execution. Only then does it speak for earlier sends too.

@@ -15,7 +15,12 @@ local function reply(verdict)
   return out
 end
 
-if #ARGV == 1 then return reply('ok') end
+if #ARGV == 1 then
+  -- Only a node that takes writes may say that there is no record: a demoted
+  -- primary is behind. This changes nothing, and fails there.
+  if redis.call('EXISTS', record) == 0 then redis.call('DEL', record) end
+  return reply('ok')
+end
 
 local expected, version, format, key, state, document = ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6], ARGV[7]
 local lease, retention, happened = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])

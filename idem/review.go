@@ -48,6 +48,8 @@ func (m *Machine) turns(age time.Duration) int {
 // review never sends, and takes no lease, so it cannot use up one of
 // Chargeless's few polls.
 func (m *Machine) review(ctx context.Context, key string) error {
+	ctx, cancel := context.WithTimeout(ctx, pollBudget) // so that one key cannot use up the others' time
+	defer cancel()
 	r, err := m.ledger.Get(ctx, key)
 	if err != nil || !r.State.Open() || r.leased() {
 		return err

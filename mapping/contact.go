@@ -34,8 +34,9 @@ func (o Options) phones(c *stripe.Customer) []string {
 	if rest, dialled := strings.CutPrefix(saved, "00"); dialled && region == "" {
 		saved = "+" + rest
 	}
+	saved, certain := withCountryCode(saved, region)
 	number, err := phonenumbers.Parse(saved, region)
-	if err != nil || number.GetExtension() != "" || trailingWord.MatchString(saved) {
+	if err != nil || !certain || number.GetExtension() != "" || trailingWord.MatchString(saved) {
 		return []string{}
 	}
 	// A number is believed if it states its country and has a possible length.
@@ -46,4 +47,20 @@ func (o Options) phones(c *stripe.Customer) []string {
 		return []string{}
 	}
 	return []string{e164}
+}
+
+// withCountryCode puts back the plus sign of a number saved as "4915123456789".
+// Where numbers vary in length, such digits also pass for a national number, and
+// only the missing trunk prefix tells. It is false if they could be either.
+func withCountryCode(saved, region string) (string, bool) {
+	digits := phonenumbers.NormalizeDigitsOnly(saved)
+	whole, err := phonenumbers.Parse("+"+digits, "")
+	switch {
+	case strings.Contains(saved, "+") || err != nil || !phonenumbers.IsValidNumber(whole):
+		return saved, true
+	case int(whole.GetCountryCode()) == phonenumbers.GetCountryCodeForRegion(region) && phonenumbers.GetNddPrefixForRegion(region, true) == "0":
+		return "+" + saved, true
+	default:
+		return saved, phonenumbers.GetNddPrefixForRegion(region, true) != "0"
+	}
 }

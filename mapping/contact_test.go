@@ -22,6 +22,9 @@ func TestPhoneIsCertainOrLeftOut(t *testing.T) {
 		"without its area code":          {"+1 555 0123", "", "", ""},
 		"with an extension":              {"+1 415 555 0123 x12", "", "", ""},
 		"with a word that spells digits": {"+49 30 901820 work", "", "", ""},
+		"with no plus sign":              {"4915123456789", "DE", "", "+4915123456789"},
+		"another country's, or ours":     {"41791234567", "DE", "", ""},
+		"national, with no trunk prefix": {"7911 123456", "GB", "", "+447911123456"},
 		"no number":                      {"n/a", "US", "", ""},
 	} {
 		got := Options{PhoneRegion: tc.region}.phones(&stripe.Customer{Phone: tc.saved, Address: &stripe.Address{Country: tc.country}})

@@ -120,7 +120,7 @@ func rejection(e *stripe.Error) contract.Refusal {
 	}
 	switch code {
 	case stripe.ErrorCodeAmountTooLarge:
-		return *refusal(contract.AmountExceedsRefundable, "Less than this is left to refund on this charge.")
+		return *refusal(contract.AmountExceedsRefundable, "Stripe will not refund this much of this charge.")
 	case stripe.ErrorCodeChargeAlreadyRefunded:
 		return *refusal(contract.AlreadyRefunded, "Nothing is left to refund on this charge.")
 	case stripe.ErrorCodeChargeDisputed, stripe.ErrorCodeRefundDisputedPayment:

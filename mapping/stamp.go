@@ -25,37 +25,28 @@ var (
 	stampUnescaper = strings.NewReplacer("%25", "%", "%20", " ")
 )
 
-// Effect is a refund or cancellation that carries a stamp, and what the stamp
-// says was asked. The reason is empty if it was edited away.
-type Effect struct {
-	Key         string
-	Request     contract.Mutation
-	Ref         string
-	Status      contract.Status
-	CreatedAt   contract.Time
-	EffectiveAt contract.Time
-	FailedAt    contract.Time
-}
-
 func stampMetadata(key string, request contract.Mutation) map[string]string {
 	return map[string]string{keyField: key, reasonField: request.Reason}
 }
 
-func refundKey(r *stripe.Refund) string {
-	if key := r.Metadata[keyField]; contract.ValidKey(key) {
+// StampedKey returns the key in an object's metadata, or "".
+func StampedKey(metadata map[string]string) string {
+	if key := metadata[keyField]; contract.ValidKey(key) {
 		return key
 	}
 	return ""
 }
 
+func refundKey(r *stripe.Refund) string { return StampedKey(r.Metadata) }
+
 // RefundEffect describes r. Its Key is empty unless r is one of ours. It is
 // false for a refund that we could not have made.
-func RefundEffect(r *stripe.Refund) (Effect, bool) {
+func RefundEffect(r *stripe.Refund) (contract.Effect, bool) {
 	amount, err := money(r.Amount, r.Currency)
 	if err != nil || r.Charge == nil {
-		return Effect{}, false
+		return contract.Effect{}, false
 	}
-	return Effect{
+	return contract.Effect{
 		Key:         refundKey(r),
 		Request:     contract.Mutation{Kind: contract.KindRefund, TargetRef: r.Charge.ID, Amount: amount, Reason: r.Metadata[reasonField]},
 		Ref:         r.ID,
@@ -67,8 +58,8 @@ func RefundEffect(r *stripe.Refund) (Effect, bool) {
 }
 
 // RefundEffects lists those of refunds that are ours, oldest first.
-func RefundEffects(refunds []*stripe.Refund) []Effect {
-	var effects []Effect
+func RefundEffects(refunds []*stripe.Refund) []contract.Effect {
+	var effects []contract.Effect
 	for _, r := range slices.Backward(refunds) {
 		if refundKey(r) == "" {
 			continue
@@ -99,8 +90,8 @@ func stampedComment(s *stripe.Subscription, key string, request contract.Mutatio
 func Canceled(s *stripe.Subscription) bool { return ended(s) || ending(s) }
 
 // CancelEffect is the effect on s of a cancellation that ran under key.
-func CancelEffect(s *stripe.Subscription, key string, request contract.Mutation) Effect {
-	e := Effect{
+func CancelEffect(s *stripe.Subscription, key string, request contract.Mutation) contract.Effect {
+	e := contract.Effect{
 		Key: key, Request: request, Ref: s.ID, Status: contract.StatusSucceeded,
 		CreatedAt: contract.Time(s.CanceledAt), EffectiveAt: contract.Time(s.CurrentPeriodEnd),
 	}
@@ -112,10 +103,10 @@ func CancelEffect(s *stripe.Subscription, key string, request contract.Mutation)
 
 // CancelEffects lists the cancellations stamped on s. A stamp counts even if
 // the customer has resumed since: the key did execute.
-func CancelEffects(s *stripe.Subscription) []Effect {
-	var effects []Effect
+func CancelEffects(s *stripe.Subscription) []contract.Effect {
+	var effects []contract.Effect
 	add := func(key, reason string, atPeriodEnd bool) {
-		if contract.ValidKey(key) && !slices.ContainsFunc(effects, func(e Effect) bool { return e.Key == key }) {
+		if contract.ValidKey(key) && !slices.ContainsFunc(effects, func(e contract.Effect) bool { return e.Key == key }) {
 			request := contract.Mutation{Kind: contract.KindCancel, TargetRef: s.ID, AtPeriodEnd: atPeriodEnd, Reason: reason}
 			effects = append(effects, CancelEffect(s, key, request))
 		}
@@ -123,8 +114,8 @@ func CancelEffects(s *stripe.Subscription) []Effect {
 	add(s.Metadata[keyField], s.Metadata[reasonField], true)
 	for i, stamp := range commentStamp.FindAllStringSubmatch(comment(s), -1) {
 		// Cancelling at once is final, so only the newest stamp can be of that.
-		// It also clears the flag, which stays set when a period runs out.
-		atOnce := i == 0 && ended(s) && !s.CancelAtPeriodEnd
+		// A period that ran out leaves the flag set, and ends at its own end.
+		atOnce := i == 0 && ended(s) && (!s.CancelAtPeriodEnd || s.EndedAt < s.CurrentPeriodEnd)
 		add(stampUnescaper.Replace(stamp[1]), stampUnescaper.Replace(stamp[2]), !atOnce)
 	}
 	return effects

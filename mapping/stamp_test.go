@@ -58,7 +58,7 @@ func TestStoredRefundStamps(t *testing.T) {
 		refund("re_3", nil),
 		refund("re_2", map[string]string{"chargeless_key": "not\na key"}),
 		refund("re_1", map[string]string{"chargeless_key": "abc", "chargeless_reason": "duplicate"}),
-	}), []Effect{{Key: "abc", Request: request, Ref: "re_1", Status: "succeeded", CreatedAt: 50, EffectiveAt: 50}})
+	}), []contract.Effect{{Key: "abc", Request: request, Ref: "re_1", Status: "succeeded", CreatedAt: 50, EffectiveAt: 50}})
 }
 
 func TestStoredCancellationStamps(t *testing.T) {

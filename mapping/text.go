@@ -17,6 +17,8 @@ var (
 	// An address, or a phone number: seven digits after a plus sign, or nine
 	// without one. A date has eight.
 	contactLike = regexp.MustCompile(`\S@\S|\+(?:[ .()\p{Pd}]*\p{Nd}){7}|\p{Nd}(?:[ ./_()\p{Pd}]{0,3}\p{Nd}){8}`)
+	// A UUID or a time has as many, and is neither.
+	harmless = regexp.MustCompile(`^(?:[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|\d{4}-\d\d-\d\d[ T]\d\d:\d\d(?::\d\d)?(?:Z|[+-]\d\d:\d\d)?)$`)
 )
 
 // oneLine drops what cannot be seen, which could also hide a card number.
@@ -69,7 +71,8 @@ func (o Options) attributes(own contract.Attributes, sources ...map[string]strin
 	for _, key := range o.AttributeKeys {
 		value := oneLine(firstValue(key, sources))
 		_, ours := own[key]
-		if !ours && value != "" && !contactLike.MatchString(value) && len(all) < contract.MaxAttributes {
+		private := contactLike.MatchString(value) && !harmless.MatchString(value)
+		if !ours && value != "" && !private && len(all) < contract.MaxAttributes {
 			all[key] = contract.Text(clip(value, contract.MaxTextLength))
 		}
 	}

@@ -29,6 +29,17 @@ func TestDisplayText(t *testing.T) {
 	}
 }
 
+func TestAttributesKeepIDsAndTimesAndNoContactData(t *testing.T) {
+	t.Parallel()
+	for value, kept := range map[string]bool{
+		"01234567-8901-7234-8567-890123456789": true, "2026-01-15 10:30": true, "2026-01-15T10:30:00+02:00": true, "2026-01-15": true,
+		"202 555 0142": false, "ann@example.com": false, "4242 4242 4242 4242": false,
+	} {
+		_, got := Options{AttributeKeys: []string{"k"}}.attributes(nil, map[string]string{"k": value})["k"]
+		wantEqual(t, value, got, kept)
+	}
+}
+
 func TestAttributesStopAtTwentyAndOursComeFirst(t *testing.T) {
 	t.Parallel()
 	o, metadata := Options{AttributeKeys: []string{"guest"}}, map[string]string{"guest": "yes"}

@@ -2,6 +2,7 @@ package stripeadapter
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -84,6 +85,10 @@ func (a *Account) get(path string, params stripe.ParamsContainer, answer stripe.
 func (a *Account) failure(err error) error {
 	if err == nil {
 		return nil
+	}
+	// A lock on one object is also a 429, and no reason to hold other calls.
+	if e, ok := errors.AsType[*stripe.Error](err); ok && e.HTTPStatusCode == http.StatusTooManyRequests && e.Code != stripe.ErrorCodeLockTimeout {
+		a.limiter.backOff()
 	}
 	f := mapping.Classify(err)
 	if f.Verdict == mapping.Denied && a.onDenied != nil {

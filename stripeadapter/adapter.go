@@ -95,7 +95,7 @@ func (a *Adapter) route() {
 	}
 
 	if len(a.cfg.StripeWebhookSecrets) > 0 {
-		post("/webhooks/stripe", serve(a, "stripe_webhook", reading, a.admitStripe, a.stripeWebhook))
+		post("/webhooks/stripe", serve(a, "stripe_webhook", background, a.admitStripe, a.stripeWebhook))
 	}
 	if a.cfg.Events != nil {
 		post("/webhooks/chargeless", a.cfg.Events)

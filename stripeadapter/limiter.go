@@ -24,6 +24,9 @@ const (
 	maxQueueing = 2 * time.Second
 	// callMargin is the least time in which a call can be hoped to finish.
 	callMargin = 250 * time.Millisecond
+	// maxPassedOver gives waiting background work one call in ten, or steady
+	// reads would keep a rebuild from ever ending.
+	maxPassedOver = 9
 	// After a 429 from Stripe every call waits, twice as long if it recurs.
 	minHold, maxHold = 250 * time.Millisecond, 2 * time.Second
 )
@@ -33,14 +36,15 @@ const (
 type limiter struct {
 	rate float64 // tokens a second, and the most that it holds; 0 is no cap
 
-	mu        sync.Mutex
-	tokens    float64
-	filled    time.Time // tokens accrue from here, which a hold puts in the future
-	hold      time.Duration
-	heldUntil time.Time
-	promised  int       // calls of admitted reads that have not come yet
-	queue     []*waiter // by priority, then deadline, so that begun work finishes first
-	timer     *time.Timer
+	mu         sync.Mutex
+	tokens     float64
+	filled     time.Time // tokens accrue from here, which a hold puts in the future
+	hold       time.Duration
+	heldUntil  time.Time
+	promised   int       // calls of admitted reads that have not come yet
+	queue      []*waiter // by priority, then deadline, so that begun work finishes first
+	timer      *time.Timer
+	passedOver int // reads let through since background work last was
 }
 
 type waiter struct {
@@ -165,9 +169,25 @@ func (l *limiter) dispatch() {
 			})
 			return
 		}
+		next := l.next()
 		l.tokens--
-		close(l.queue[0].ready)
-		l.queue = slices.Delete(l.queue, 0, 1)
+		close(l.queue[next].ready)
+		l.queue = slices.Delete(l.queue, next, next+1)
+	}
+}
+
+// next is the place of the waiter that gets the token which the first could take.
+func (l *limiter) next() int {
+	waiting := slices.IndexFunc(l.queue, func(w *waiter) bool { return w.priority == background })
+	switch {
+	case waiting < 0 || l.queue[0].priority == mutating:
+		return 0
+	case waiting > 0 && l.passedOver < maxPassedOver:
+		l.passedOver++
+		return 0
+	default:
+		l.passedOver = 0
+		return waiting
 	}
 }
 

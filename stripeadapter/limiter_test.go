@@ -99,6 +99,20 @@ func TestLimiter_BackgroundWorkLeavesHalfTheBurst(t *testing.T) {
 	})
 }
 
+func TestLimiter_SteadyReadsLeaveBackgroundWorkOneCallInTen(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		p := newPasses(10)
+		for _, pr := range slices.Concat(slices.Repeat([]priority{reading}, 40), []priority{background, background}) {
+			p.ask(pr, time.Minute)
+		}
+		p.wg.Wait()
+		if p.order[19] != background || p.order[29] != background {
+			t.Errorf("order %v", p.order)
+		}
+	})
+}
+
 func TestLimiter_ShedsAtOnceWhatCannotFinish(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
@@ -146,10 +160,12 @@ func TestLimiter_StripesOwn429SlowsEvenAnUncappedReplica(t *testing.T) {
 			call()
 		}
 		time.Sleep(time.Minute)
+		sim.FailNext(1, "GET", "/", stripesim.LockTimeout())
 		sim.FailNext(1, "GET", "/", stripesim.RateLimited())
 		call()
 		call()
-		if want := []time.Duration{0, minHold, 2 * minHold, 4 * minHold, maxHold, maxHold, 0, 0, minHold}; !slices.Equal(waits, want) {
+		call()
+		if want := []time.Duration{0, minHold, 2 * minHold, 4 * minHold, maxHold, maxHold, 0, 0, 0, minHold}; !slices.Equal(waits, want) {
 			t.Errorf("waited %v, want %v", waits, want)
 		}
 	})

@@ -167,7 +167,7 @@ func forEach[T any](ctx context.Context, items []T, do func(ctx context.Context,
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(maxParallel)
 	for i, item := range items {
-		g.Go(func() error { return do(ctx, i, item) })
+		g.Go(func() error { return contained(func() error { return do(ctx, i, item) }) })
 	}
 	return g.Wait()
 }
@@ -178,7 +178,7 @@ func together(first func() error, others ...func() error) error {
 	errs := make([]error, len(others))
 	var wg sync.WaitGroup
 	for i, call := range others {
-		wg.Go(func() { errs[i] = call() })
+		wg.Go(func() { errs[i] = contained(call) })
 	}
 	err := first()
 	wg.Wait()

@@ -3,7 +3,6 @@ package stripeadapter
 import (
 	"context"
 	"errors"
-	"time"
 
 	"stripe-provider/contract"
 )
@@ -52,7 +51,7 @@ func (a *Adapter) getOperation(ctx context.Context, r *request) (contract.Operat
 	if r.key, r.target = r.ref, ""; !contract.ValidKey(r.key) {
 		return contract.Operation{}, errBadKey
 	}
-	ctx, cancel := context.WithTimeout(ctx, 4400*time.Millisecond)
+	ctx, cancel := context.WithTimeout(ctx, readBudget+witnessBudget)
 	defer cancel()
 	op, err := a.machine.Operation(ctx, r.key)
 	r.target, r.outcome = op.TargetRef, op.Status

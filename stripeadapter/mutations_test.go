@@ -12,6 +12,7 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
+	"stripe-provider/internal/redistest"
 	"stripe-provider/internal/stripesim"
 )
 
@@ -260,4 +261,17 @@ func TestMutation_OddKeysSurviveThePathAndTheStamps(t *testing.T) {
 		ask().wantReplayOf(first[i])
 	}
 	w.wantStripeWrites(len(asks))
+}
+
+func TestGetOperation_ADemotedRedisNeverSaysUnknown(t *testing.T) {
+	t.Parallel()
+	demoted := redistest.StartReal(t).Client()
+	w := newWorld(t)
+	stale := w.newReplica(t, func(s *settings) { s.ledger.Redis = demoted })
+	stale.watch()
+	if err := demoted.Do(t.Context(), "replicaof", "127.0.0.1", "1").Err(); err != nil {
+		t.Fatal(err)
+	}
+	w.refund("k", w.charge(10000), 100).want("succeeded")
+	stale.getOperation("k").want("unavailable")
 }

@@ -71,13 +71,20 @@ func (a *Account) Survey(ctx context.Context) Survey {
 	_, s.Search, err = search[stripe.Customer](ctx, a, "/v1/customers/search", mapping.EmailSearch(nobody), nil)
 	if s.Search {
 		probe("Customers", "searching customers", err)
-		query := a.opts.OrderSearch("no-such-order")
-		_, _, err = search[stripe.Charge](ctx, a, "/v1/charges/search", query, nil, "data.customer", "data.payment_intent")
-		probe("Charges and Refunds", "searching charges", err)
-		_, _, err = search[stripe.PaymentIntent](ctx, a, "/v1/payment_intents/search", query, nil, "data.latest_charge.customer")
-		probe("PaymentIntents", "searching PaymentIntents", err)
+		order := a.opts.OrderSearch("no-such-order")
+		probe("Customers", "searching by phone", trySearch(ctx, a, "/v1/customers/search", mapping.PhoneSearch("+12025550100")))
+		probe("Charges and Refunds", "searching by order", trySearch(ctx, a, "/v1/charges/search", order, "data.customer", "data.payment_intent"))
+		probe("Charges and Refunds", "searching by card", trySearch(ctx, a, "/v1/charges/search", mapping.CardSearch("0000")))
+		probe("PaymentIntents", "searching by order", trySearch(ctx, a, "/v1/payment_intents/search", order, "data.latest_charge.customer"))
 	}
 	return s
+}
+
+// trySearch takes a 400 for a failure. Serving would take it for an account
+// without Search, and quietly find less.
+func trySearch(ctx context.Context, a *Account, path, query string, expand ...string) error {
+	params := &stripe.SearchParams{Context: ctx, Query: query, Limit: new(int64(1)), Expand: givenAll(expand)}
+	return errorOf(fetchPage[struct{}](a, path, params))
 }
 
 func errorOf[T any](_ T, err error) error { return err }

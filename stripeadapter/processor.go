@@ -61,10 +61,10 @@ func (a *Account) lookAtSubscription(ctx context.Context, key string, request co
 	return found, err
 }
 
-func stampOf(key string, effects []mapping.Effect) *idem.Effect {
+func stampOf(key string, effects []contract.Effect) *contract.Effect {
 	for _, e := range effects {
 		if e.Key == key {
-			return new(idem.Effect(e))
+			return &e
 		}
 	}
 	return nil
@@ -116,11 +116,10 @@ func (a *Account) sendRefund(ctx context.Context, key string, request contract.M
 	if err := a.write(ctx, w, inTime, &refund); err != nil {
 		return failedSend(err)
 	}
-	made, ok := mapping.RefundEffect(&refund)
-	if !ok || !refundKind.names(made.Ref) || made.Request.TargetRef != request.TargetRef || made.Request.Amount != request.Amount {
+	e, ok := mapping.RefundEffect(&refund)
+	if !ok || !refundKind.names(e.Ref) || e.Request.TargetRef != request.TargetRef || e.Request.Amount != request.Amount {
 		return failedSend(errGarbled)
 	}
-	e := idem.Effect(made)
 	if refund.LastResponse.Header.Get("Idempotent-Replayed") == "true" {
 		// The body is as old as the first send: trust only its id.
 		e.Status = contract.StatusPending
@@ -140,7 +139,7 @@ func (a *Account) sendCancel(ctx context.Context, key string, request contract.M
 	if s.ID != request.TargetRef || !mapping.Canceled(&s) {
 		return failedSend(errGarbled)
 	}
-	return idem.Reply{Outcome: idem.Executed, Effect: idem.Effect(mapping.CancelEffect(&s, key, request)), RequestID: s.LastResponse.RequestID}
+	return idem.Reply{Outcome: idem.Executed, Effect: mapping.CancelEffect(&s, key, request), RequestID: s.LastResponse.RequestID}
 }
 
 // write is the only call that changes anything at Stripe.
@@ -172,14 +171,14 @@ func failedSend(err error) idem.Reply {
 // Refund implements idem.Processor. The effect's Key is empty if the refund
 // has no stamp, and the error is a not_found *contract.Error if there is no
 // such refund.
-func (a *Account) Refund(ctx context.Context, ref string) (idem.Effect, error) {
+func (a *Account) Refund(ctx context.Context, ref string) (contract.Effect, error) {
 	refund, err := retrieve(ctx, a, refundKind, ref, "failure_balance_transaction")
 	if err != nil {
-		return idem.Effect{}, err
+		return contract.Effect{}, err
 	}
 	e, ok := mapping.RefundEffect(refund)
 	if !ok {
-		return idem.Effect{}, refundKind.missing // not a refund of a charge
+		return contract.Effect{}, refundKind.missing // not a refund of a charge
 	}
-	return idem.Effect(e), nil
+	return e, nil
 }

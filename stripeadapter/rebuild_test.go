@@ -136,9 +136,25 @@ func TestRebuild_OutlivesItsEventCursor(t *testing.T) {
 	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{After: func() { w.clock.advance(time.Hour) }})
 	w.watch()
 	w.wantLedgerComplete(true)
-	if pages := w.sim.RequestsTo(http.MethodGet, "/v1/events"); len(pages) != 2 || pages[1].Status != http.StatusBadRequest {
+	if pages := w.sim.RequestsTo(http.MethodGet, "/v1/events"); len(pages) != 3 || pages[1].Status != http.StatusBadRequest {
 		t.Errorf("the cursor did not expire: %+v", pages)
 	}
+}
+
+func TestRebuild_ARejectedPageIsNotTheEnd(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.cancel("k", w.subscription(), false).want("succeeded")
+	w.clock.advance(time.Hour)
+	for range pageSize + 1 {
+		w.sim.CancelSubscription(w.subscription(), false)
+	}
+	w.wipe()
+
+	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{})
+	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Rejected(http.StatusBadRequest, ""))
+	w.watch()
+	w.getOperation("k").want("succeeded")
 }
 
 func TestRebuild_PicksUpASendThatLandedAfterIt(t *testing.T) {

@@ -102,16 +102,21 @@ func serve[T any](a *Adapter, operation string, p priority, admit func(*http.Req
 	})
 }
 
-// answer turns a bug into a 500 for this request alone.
-func answer[T any](ctx context.Context, req *request, handle handler[T]) (body []byte, err error) {
+// contained turns a bug into an error. A panic on a goroutine of our own would
+// end the process, and every refund in flight.
+func contained(do func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = because(contract.Errorf(contract.InternalError, "The provider failed. Its log has the cause."),
 				fmt.Errorf("panic: %v\n%s", p, debug.Stack()))
 		}
 	}()
-	value, err := handle(ctx, req)
-	if err != nil {
+	return do()
+}
+
+func answer[T any](ctx context.Context, req *request, handle handler[T]) ([]byte, error) {
+	var value T
+	if err := contained(func() (err error) { value, err = handle(ctx, req); return err }); err != nil {
 		return nil, err
 	}
 	if ready, ok := any(value).(encoded); ok {

@@ -1,10 +1,14 @@
 package stripeadapter
 
 import (
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"stripe-provider/internal/caller"
 	"stripe-provider/internal/stripesim"
 )
 
@@ -68,4 +72,47 @@ func TestLog_HoldsNoContactDataOrSecret(t *testing.T) {
 			t.Errorf("the log holds %s:\n%s", private, w.logged())
 		}
 	}
+}
+
+func TestServe_ABugInASideCallFailsOnlyItsRequest(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	customer := w.sim.AddCustomer(stripesim.Customer{})
+	w.sim.FailNext(1, "GET", "/v1/subscriptions", stripesim.Fault{Reject: &stripesim.Error{
+		Status: http.StatusOK, Body: `{"data":[{"id":"sub_1","items":{"data":[null]}}]}`,
+	}})
+	w.listTransactions(customer).want("internal_error")
+	if got := w.listTransactions(customer); got.Status != http.StatusOK || !strings.Contains(w.logged(), "panic: ") {
+		t.Errorf("got %d, and logged:\n%s", got.Status, w.logged())
+	}
+}
+
+// On synctest's clock, Stripe takes a minute over every call.
+func TestServe_AReadAnswersInTimeWhenStripeHangs(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		hanging := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			select {
+			case <-r.Context().Done():
+			case <-time.After(time.Minute):
+			}
+		})
+		adapter := New(Config{
+			Account: NewAccount(AccountConfig{APIKey: "sk_test_simulated", BaseURL: "http://127.0.0.1", transport: recorderTransport{hanging}}),
+			Log:     slog.New(slog.DiscardHandler), SigningSecrets: []string{testSecret},
+		})
+		client := caller.Client{BaseURL: "http://127.0.0.1", Secret: testSecret, HTTP: &http.Client{Transport: recorderTransport{adapter}}}
+		for _, request := range []caller.Request{
+			{Method: "GET", Path: "/v1/customers/cus_1"},
+			{Method: "GET", Path: "/v1/customers/cus_1/transactions"},
+			{Method: "GET", Path: "/v1/transactions/ch_1"},
+			{Method: "GET", Path: "/v1/subscriptions/sub_1"},
+			{Method: "POST", Path: "/v1/customers/search", Body: []byte(`{"email":"ann@example.com"}`)},
+		} {
+			began := time.Now()
+			if got, err := client.Do(t.Context(), request); got.Status != http.StatusServiceUnavailable || time.Since(began) != readBudget {
+				t.Errorf("%s: %d after %s, %v", request.Path, got.Status, time.Since(began), err)
+			}
+		}
+	})
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/stripe/stripe-go/v79"
 
 	"stripe-provider/contract"
-	"stripe-provider/idem"
 	"stripe-provider/mapping"
 )
 
@@ -132,9 +131,9 @@ func (a *Account) complete(ctx context.Context, charges []*stripe.Charge, withDi
 // witness tells the ledger what a read saw of our refunds, and asks what it saw
 // of them before. No read fails for want of Redis: the mapping then guesses.
 func (a *Adapter) witness(ctx context.Context, payments ...mapping.Payment) mapping.Witnessed {
-	var effects []idem.Effect
+	var effects []contract.Effect
 	for _, p := range payments {
-		effects = append(effects, ledgerEffects(mapping.RefundEffects(p.Refunds))...)
+		effects = append(effects, mapping.RefundEffects(p.Refunds)...)
 	}
 	if len(effects) == 0 {
 		return nil
@@ -149,12 +148,4 @@ func (a *Adapter) witness(ctx context.Context, payments ...mapping.Payment) mapp
 		}
 	}
 	return witnessed
-}
-
-func ledgerEffects(effects []mapping.Effect) []idem.Effect {
-	out := make([]idem.Effect, len(effects))
-	for i, e := range effects {
-		out[i] = idem.Effect(e)
-	}
-	return out
 }

@@ -101,10 +101,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	s.record(answer.Header.Get("Request-Id"))
-	switch {
-	case status == http.StatusTooManyRequests:
-		t.limiter.backOff()
-	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
+	if status >= http.StatusMultipleChoices && status < http.StatusBadRequest {
 		// To follow it would be a second send, and stripe-go takes it for success.
 		_ = answer.Body.Close()
 		return nil, errGarbled

@@ -39,7 +39,8 @@ type progress struct {
 // ever reads from Stripe. Every replica calls it, and one works at a time.
 func (a *Adapter) Watch(ctx context.Context) {
 	for ctx.Err() == nil {
-		unfinished, err := a.watchOnce(ctx)
+		var unfinished bool
+		err := contained(func() (err error) { unfinished, err = a.watchOnce(ctx); return err })
 		if err != nil && ctx.Err() == nil {
 			a.cfg.Log.WarnContext(ctx, "watcher", "cause", err.Error())
 		}

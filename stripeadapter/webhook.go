@@ -9,7 +9,6 @@ import (
 	"github.com/stripe/stripe-go/v79/webhook"
 
 	"stripe-provider/contract"
-	"stripe-provider/idem"
 	"stripe-provider/mapping"
 )
 
@@ -44,7 +43,7 @@ func (a *Adapter) admitStripe(r *http.Request) ([]byte, error) {
 func (a *Adapter) stripeWebhook(ctx context.Context, r *request) (struct{}, error) {
 	var (
 		e event
-		o struct{ ID string }
+		o subject
 	)
 	if json.Unmarshal(r.body, &e) != nil || json.Unmarshal(e.Data.Object, &o) != nil || e.Account != "" && e.Account != a.account.connected {
 		return struct{}{}, nil // not about this account's refunds, and no better a second time
@@ -53,15 +52,15 @@ func (a *Adapter) stripeWebhook(ctx context.Context, r *request) (struct{}, erro
 	defer cancel()
 
 	var (
-		effects []idem.Effect
+		effects []contract.Effect
 		err     error
 	)
 	switch {
 	case refundKind.names(o.ID):
-		effects, err = a.account.freshRefund(ctx, o.ID)
+		effects, err = a.account.freshRefund(ctx, o)
 	case e.Type == "charge.refunded" && chargeKind.names(o.ID):
 		refunds, listErr := a.account.refunds(o.ID, expandFailure).all(ctx, span{})
-		if effects = ledgerEffects(mapping.RefundEffects(refunds)); !verdictIs(listErr, mapping.Missing) {
+		if effects = mapping.RefundEffects(refunds); !verdictIs(listErr, mapping.Missing) {
 			err = listErr
 		}
 	}

@@ -131,6 +131,7 @@ func TestStripeWebhook_AcknowledgesWhatIsNotOurs(t *testing.T) {
 		signedByStripe([]byte("not JSON")),
 		signedByStripe([]byte(`{"type":"refund.updated","account":"acct_other","data":{"object":{"id":"re_1"}}}`)),
 		w.stripeEventAbout("customer.subscription.updated", w.subscription()),
+		w.stripeEventAbout("refund.updated", byHand),
 	} {
 		w.deliverFromStripe(d, http.StatusOK)
 	}
@@ -138,7 +139,6 @@ func TestStripeWebhook_AcknowledgesWhatIsNotOurs(t *testing.T) {
 		t.Errorf("Stripe was sent %+v", sent)
 	}
 
-	w.deliverFromStripe(w.stripeEventAbout("refund.updated", byHand), http.StatusOK)
 	w.deliverFromStripe(signedByStripe([]byte(`{"type":"refund.updated","data":{"object":{"id":"re_none"}}}`)), http.StatusOK)
 	w.deliverFromStripe(signedByStripe([]byte(`{"type":"charge.refunded","data":{"object":{"id":"ch_none"}}}`)), http.StatusOK)
 	if after := store.DBSize(t.Context()).Val(); after != before {

@@ -32,11 +32,17 @@ func reconcileCommand() *cobra.Command {
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, _ []string) error {
 		now := time.Now().Truncate(time.Second)
 		from, err := parseTime("since", *since, now)
-		if from.After(now) {
-			err = usagef("--since is in the future")
+		if err == nil && (from.After(now) || from.Year() < 2010) {
+			err = usagef("--since must be between 2010 and now")
 		}
 		ledger, account := s.ledger(), s.account()
-		alerts := alert.Config{Redis: ledger.Redis, Namespace: ledger.Namespace, URL: s.alertURL()}
+		alerts := alert.New(alert.Config{Redis: ledger.Redis, Namespace: ledger.Namespace, URL: s.alertURL()})
+		// No server will see a change that a repair has already stored.
+		ledger.Notify = func(change idem.Change, r idem.Record) {
+			if a, needed := alert.OfChange(change, r); needed {
+				alerts.Raise(a)
+			}
+		}
 		if err := errors.Join(err, s.check()); err != nil {
 			return err
 		}
@@ -59,7 +65,7 @@ func reconcileCommand() *cobra.Command {
 		default:
 			err = report.WriteTable(out)
 		}
-		if err := report.Publish(ctx, ledger.Redis, ledger.Namespace, alert.New(alerts)); err != nil {
+		if err := errors.Join(report.Publish(ctx, ledger.Redis, ledger.Namespace, alerts), alerts.Flush(ctx)); err != nil {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The report is whole, but its metric or its alert did not go out:", printable.Line(err.Error()))
 		}
 		if err == nil && report.Drift > 0 {

@@ -14,6 +14,7 @@ import (
 // Summary is what is kept of the last run, for the metrics.
 type Summary struct {
 	At    time.Time `redis:"at"`
+	Since time.Time `redis:"since"`
 	Drift int       `redis:"drift"`
 }
 
@@ -28,19 +29,26 @@ func LastRun(ctx context.Context, client redis.UniversalClient, namespace string
 // Publish stores r's Summary, and alerts on its drift. The same drift is told
 // once a day, however often it is found.
 func (r Report) Publish(ctx context.Context, client redis.UniversalClient, namespace string, alerts *alert.Sender) error {
-	if err := client.HSet(ctx, summaryKey(namespace), Summary{r.At, r.Drift}).Err(); err != nil || r.Drift == 0 {
+	last, err := LastRun(ctx, client, namespace)
+	if err == nil && r.supersedes(last) {
+		err = client.HSet(ctx, summaryKey(namespace), Summary{r.At, r.Since, r.Drift}).Err()
+	}
+	if err != nil || r.Drift == 0 {
 		return err
 	}
 	identity := sha256.New()
 	for _, f := range r.Findings[:r.Drift] {
 		fmt.Fprintln(identity, f.Kind, f.Key, f.ActionID)
 	}
-	if err := alerts.Enqueue(ctx, alert.Alert{
+	return alerts.Enqueue(ctx, alert.Alert{
 		ID:     fmt.Sprintf("drift:%x", identity.Sum(nil)),
 		Text:   fmt.Sprintf("Chargeless, the ledger and Stripe disagree. Findings of drift: %d, the first %s. Run: stripe-provider reconcile", r.Drift, r.Findings[0].Kind),
 		Repeat: 23 * time.Hour,
-	}); err != nil {
-		return err
-	}
-	return alerts.Flush(ctx)
+	})
+}
+
+// supersedes is false for a quick look at the last few hours, which must not
+// clear the drift that today's wider run found.
+func (r Report) supersedes(last Summary) bool {
+	return r.At.Sub(r.Since) >= min(last.At.Sub(last.Since), DefaultSpan)-time.Hour || r.At.Sub(last.At) > 23*time.Hour
 }

@@ -5,9 +5,6 @@ package reconcile
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +15,8 @@ import (
 )
 
 const (
+	// DefaultSpan is as far back as Stripe keeps events.
+	DefaultSpan = 30 * 24 * time.Hour
 	// askingSpan is how long Chargeless polls before it gives a case to a person.
 	askingSpan = 24 * time.Hour
 	// inFlight is how long the three may differ because work is under way.
@@ -42,73 +41,114 @@ type Config struct {
 	Progress func(what string, count int)
 }
 
-// run is one reconciliation. Each party is read after the one that hears later,
-// so that nothing which happens during the run looks like drift.
-type run struct {
-	Config
-	report Report
-	totals map[string]*Total
-
-	actions []inbox.Action
-	// Both are by the refund's id or, for cancellations, by the subscription's.
-	stamps  map[string]idem.Effect
-	records map[string]idem.Record
-	// announced holds the same ids, of the work that an event told of.
-	announced map[string]bool
-}
-
 // Run compares everything since cfg.Since, and every open key of any age. It
 // fails rather than give a partial report.
 func Run(ctx context.Context, cfg Config) (Report, error) {
 	if cfg.Progress == nil {
 		cfg.Progress = func(string, int) {}
 	}
-	r := &run{
-		Config: cfg, report: Report{Since: cfg.Since.UTC(), At: cfg.Now.UTC(), Findings: []Finding{}, Totals: []Total{}},
-		totals: map[string]*Total{}, stamps: map[string]idem.Effect{}, records: map[string]idem.Record{}, announced: map[string]bool{},
+	j, err := gather(ctx, cfg)
+	if err != nil {
+		return Report{}, err
 	}
-	for _, step := range []func(context.Context) error{r.readActions, r.checkStamps, r.checkActions, r.checkRecords} {
-		if err := step(ctx); err != nil {
+	r := Report{
+		Since: cfg.Since.UTC(), At: cfg.Now.UTC(), Findings: []Finding{}, Totals: []Total{},
+		Actions: j.actions, Skipped: len(j.skipped), Records: j.records, Stamps: j.stamps,
+	}
+	for _, w := range j.all {
+		found, err := cfg.checkRecord(ctx, w)
+		if err != nil {
 			return Report{}, err
+		}
+		r.add(w, found, cfg.judgeActions(w), cfg.judgePayment(w), cfg.judgeTime(w))
+		r.count(w)
+	}
+	for _, a := range j.skipped {
+		if ours := j.byRef[a.ProviderOperationID]; a.ProviderOperationID != "" && len(ours) > 0 && len(ours[0].actions) == 0 {
+			r.add(ours[0], otherConnection.because("Its event names the connection %q.", a.ConnectionID))
 		}
 	}
 
 	order := []Severity{Drift, Repaired, Notice}
-	slices.SortStableFunc(r.report.Findings, func(a, b Finding) int {
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(slices.Index(order, a.Severity)-slices.Index(order, b.Severity), cmp.Compare(a.Kind, b.Kind))
 	})
-	for _, currency := range slices.Sorted(maps.Keys(r.totals)) {
-		r.report.Totals = append(r.report.Totals, *r.totals[currency])
-	}
-	return r.report, nil
+	slices.SortFunc(r.Totals, func(a, b Total) int { return cmp.Compare(a.Currency, b.Currency) })
+	return r, nil
 }
 
-// find adds a finding about subject, which holds its ids.
-func (r *run) find(k kind, subject Finding, format string, args ...any) {
-	subject.Severity, subject.Kind, subject.NextStep = k.severity, k.name, k.nextStep
-	subject.Detail = fmt.Sprintf(format, args...)
-	r.report.Findings = append(r.report.Findings, subject)
-	if k.severity == Drift {
-		r.report.Drift++
+// checkRecord is judgeRecord, with the repair if one is asked for and can help.
+func (c Config) checkRecord(ctx context.Context, w *work) (verdict, error) {
+	found := c.judgeRecord(w)
+	if !c.Repair || !slices.Contains([]kind{missingRecord, staleRecord, justSettled}, found.kind) {
+		return found, nil
+	}
+	e := *w.effect
+	e.Key = w.key() // the record's, if the stamp has been edited away
+	repaired, err := c.Ledger.Observe(ctx, e)
+	if err != nil {
+		return found, err
+	}
+	w.record = repaired[0]
+	if still := c.judgeRecord(w); still != (verdict{}) {
+		return still, nil
+	}
+	found.severity, found.nextStep = Repaired, "The record is now "+string(w.record.State)+". See any notice about the same key."
+	return found, nil
+}
+
+// add adds each verdict that finds something, with all of w's ids.
+func (r *Report) add(w *work, verdicts ...verdict) {
+	f, asked := Finding{Key: w.key()}, w.record.Request
+	if w.effect != nil {
+		asked = w.effect.Request
+	}
+	if f.TargetRef = asked.TargetRef; asked.Amount.AmountMinor > 0 {
+		f.Amount = &asked.Amount
+	}
+	if len(w.actions) > 0 {
+		a := w.actions[0]
+		f.ActionID, f.CaseNumber, f.TargetRef, f.Amount = a.ID, a.CaseNumber, a.ProviderID, cmp.Or(a.Amount, f.Amount)
+	}
+	if w.kind == contract.KindRefund {
+		f.RefundRef = w.ref
+	}
+	for _, v := range verdicts {
+		if v == (verdict{}) {
+			continue
+		}
+		f.Severity, f.Kind, f.Detail, f.NextStep = v.severity, v.name, v.detail, v.nextStep
+		if r.Findings = append(r.Findings, f); v.severity == Drift {
+			r.Drift++
+		}
 	}
 }
 
-func about(key string, request contract.Mutation, ref string) Finding {
-	f := Finding{Key: key, TargetRef: request.TargetRef}
-	if request.Kind == contract.KindRefund {
-		f.RefundRef, f.Amount = ref, &request.Amount
+// count adds a refund to each party's total, or to none: the day that Stripe
+// made it decides, so that the columns cover the same refunds.
+func (r *Report) count(w *work) {
+	if w.kind != contract.KindRefund || w.effect != nil && w.effect.CreatedAt < contract.TimeOf(r.Since) {
+		return
 	}
-	return f
-}
-
-func (r *run) total(currency string) *Total {
-	if r.totals[currency] == nil {
-		r.totals[currency] = &Total{Currency: currency}
+	total := func(amount contract.Money) *Total {
+		i := slices.IndexFunc(r.Totals, func(t Total) bool { return t.Currency == amount.Currency })
+		if i < 0 {
+			i, r.Totals = len(r.Totals), append(r.Totals, Total{Currency: amount.Currency})
+		}
+		return &r.Totals[i]
 	}
-	return r.totals[currency]
-}
-
-func missing(err error) bool {
-	e, ok := errors.AsType[*contract.Error](err)
-	return ok && e.Code == contract.NotFound
+	for _, a := range w.actions {
+		if a.Amount != nil && a.ReversedAt.IsZero() {
+			total(*a.Amount).Chargeless += a.Amount.AmountMinor
+		}
+	}
+	if amount := w.record.Request.Amount; w.recorded(idem.Succeeded) {
+		total(amount).Ledger += amount.AmountMinor
+	}
+	switch {
+	case w.at(contract.StatusSucceeded):
+		total(w.effect.Request.Amount).Stripe += w.effect.Request.Amount.AmountMinor
+	case w.at(contract.StatusPending):
+		total(w.effect.Request.Amount).Pending += w.effect.Request.Amount.AmountMinor
+	}
 }

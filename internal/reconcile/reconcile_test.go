@@ -3,6 +3,7 @@ package reconcile
 import (
 	"bytes"
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -152,6 +153,52 @@ func TestRun(t *testing.T) {
 				b.t.Error("the connection did not decide")
 			}
 		},
+		"a wrong connection id does not turn the comparison off": func(b *books) {
+			b.tell(b.refund("k", card))
+			b.ConnectionID = "mistyped"
+			b.want("drift other_connection", "notice no_event")
+		},
+		"two actions name one refund": func(b *books) {
+			charge, refund := b.refund("k", card)
+			b.tell(charge, refund)
+			b.tell(charge, refund)
+			b.want("drift not_at_stripe")
+		},
+		"a refund from before the window is compared, and in no total": func(b *books) {
+			settled, settledRefund := b.refund("settled", debit)
+			waiting, waitingRefund := b.refund("waiting", debit)
+			b.wait(time.Hour)
+			b.Since = b.now()
+			b.sim.SetRefundStatus(settledRefund, "succeeded")
+			b.poll("settled")
+			b.tell(settled, settledRefund)
+			b.tell(waiting, waitingRefund)
+			if got := b.want("drift not_at_stripe"); len(got.Totals) > 0 {
+				b.t.Errorf("got %+v", got.Totals)
+			}
+		},
+		"a pending refund that fails is not forgotten": func(b *books) {
+			_, refund := b.refund("k", debit)
+			b.sim.SetRefundStatus(refund, "failed")
+			b.want("notice just_settled", "notice refund_failed")
+			b.Repair = true
+			b.want("repaired just_settled", "notice refund_failed")
+			b.want("notice refund_failed")
+		},
+		"a refund that the bank sent back": func(b *books) {
+			charge, refund := b.refund("k", card)
+			b.tell(charge, refund)
+			b.sim.SetRefundStatus(refund, "requires_action")
+			b.want("notice returned")
+		},
+		"a success that another account's key cannot see": func(b *books) {
+			b.refund("refund", card)
+			b.cancel("cancel")
+			other := httptest.NewServer(stripesim.New(stripesim.Options{}))
+			defer other.Close()
+			b.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: "sk_test_2", BaseURL: other.URL})
+			b.want("drift not_at_stripe", "drift not_at_stripe", "notice no_event", "notice no_event")
+		},
 		"an event with no operation id is matched by its charge and amount": func(b *books) {
 			charge, _ := b.refund("k", card)
 			b.tell(charge, "")
@@ -176,6 +223,10 @@ func TestRun(t *testing.T) {
 			b.tell(id, "")
 			b.sim.ResumeSubscription(id)
 			b.want()
+			b.wait(10 * day)
+			b.Since = b.now()
+			b.tell(id, "") // which the old stamp must not vouch for
+			b.want("drift not_at_stripe")
 		},
 		"lost records are reported, then repaired": func(b *books) {
 			b.refund("refund", card)
@@ -210,8 +261,18 @@ func TestRun(t *testing.T) {
 			b.wait(20 * day)
 			b.Since = b.now().Add(-day)
 			b.sim.SetRefundStatus(refund, "failed")
+			b.want("drift stale_record", "notice reversal")
 			b.poll("k")
 			b.want("notice reversal")
+		},
+		"a key in doubt that ran late": func(b *books) {
+			b.sim.FailNext(1, "POST", "/", stripesim.ServerError(stripesim.WorkLate))
+			b.refund("k", card)
+			b.wait(time.Hour)
+			b.sim.RunLate()
+			b.want("drift stale_record")
+			b.Repair = true
+			b.want("repaired stale_record", "notice no_event")
 		},
 		"a key is open too long after its window, or a day if it is pending": func(b *books) {
 			b.sim.FailNext(1, "POST", "/", stripesim.ServerError(stripesim.WorkNone))
@@ -236,7 +297,12 @@ func TestRun(t *testing.T) {
 		"a stamp that was edited away is no drift": func(b *books) {
 			_, refund := b.refund("k", card)
 			b.sim.SetRefundMetadata(refund, stamp(""))
-			b.want("notice no_event")
+			if got := b.want("notice no_event"); got.Totals[0].Stripe != 1000 {
+				b.t.Errorf("got %+v", got.Totals)
+			}
+			b.sim.SetRefundStatus(refund, "failed")
+			b.Repair = true
+			b.want("repaired stale_record", "notice reversal")
 		},
 		"Stripe's rate limit only slows a run": func(b *books) {
 			b.tell(b.refund("k", card))
@@ -286,13 +352,18 @@ func TestPublish_KeepsTheCountAndAlertsOnce(t *testing.T) {
 	defer room.Close()
 	client := b.redis.Client()
 	b.tell("ch_none", "re_none")
-	for range 2 {
-		report := b.want("drift not_at_stripe")
-		if err := report.Publish(t.Context(), client, "{test}", alert.New(alert.Config{Redis: client, Namespace: "{test}", URL: room.URL})); err != nil {
+	alerts := alert.New(alert.Config{Redis: client, Namespace: "{test}", URL: room.URL})
+	publish := func(report Report) {
+		if err := errors.Join(report.Publish(t.Context(), client, "{test}", alerts), alerts.Flush(t.Context())); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if last, err := LastRun(t.Context(), client, "{test}"); err != nil || last.Drift != 1 || !last.At.Equal(b.Now) || told.Load() != 1 {
+	publish(b.want("drift not_at_stripe"))
+	publish(b.want("drift not_at_stripe"))
+	wide := b.Now
+	b.Since = b.now() // a narrower run, which must not clear it
+	publish(b.want())
+	if last, err := LastRun(t.Context(), client, "{test}"); err != nil || last.Drift != 1 || !last.At.Equal(wide) || told.Load() != 1 {
 		t.Errorf("%+v, %v, told %d times", last, err, told.Load())
 	}
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/json"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -17,11 +18,11 @@ const (
 	maxLargeBodies = 8
 )
 
-// gate counts the requests in flight, and rations the large ones.
+// gate counts the connections and the requests in flight, and rations large bodies.
 type gate struct {
-	next     http.Handler
-	inFlight atomic.Int64
-	large    chan struct{}
+	next                  http.Handler
+	inFlight, connections atomic.Int64
+	large                 chan struct{}
 }
 
 func newGate(next http.Handler) *gate {
@@ -31,6 +32,9 @@ func newGate(next http.Handler) *gate {
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.inFlight.Add(1)
 	defer g.inFlight.Add(-1)
+	if g.connections.Load() > maxConnections/2 {
+		w.Header().Set("Connection", "close") // or idle ones could take every place
+	}
 	if (r.ContentLength < 0 || r.ContentLength > contract.MaxBodyBytes) && strings.Contains(r.URL.Path, "/webhooks/") {
 		select {
 		case g.large <- struct{}{}:
@@ -44,6 +48,15 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	g.next.ServeHTTP(w, r)
+}
+
+func (g *gate) count(_ net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		g.connections.Add(1)
+	case http.StateClosed, http.StateHijacked:
+		g.connections.Add(-1)
+	}
 }
 
 // awaitIdle returns when no request is in flight, or after limit.

@@ -77,7 +77,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	cfg.Ledger.Redis, cfg.Ledger.Namespace = cfg.Redis, cfg.Namespace
 	cfg.Ledger.Notify = func(change idem.Change, r idem.Record) {
 		m.ledgerChange(change, r)
-		if a, needed := ledgerAlert(change, r); needed {
+		if a, needed := alert.OfChange(change, r); needed {
 			alerts.Raise(a)
 		}
 	}
@@ -107,7 +107,8 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 
 func (s *Server) serve(l net.Listener, h http.Handler, log *slog.Logger) *http.Server {
 	server := &http.Server{
-		Handler: h,
+		Handler:   h,
+		ConnState: s.gate.count,
 		// Chargeless sends a request at once, and waits 5 s for a read.
 		ReadHeaderTimeout: 3 * time.Second,
 		ReadTimeout:       5 * time.Second,

@@ -197,6 +197,24 @@ func TestServer_CutsOffSlowAndOversizedRequests(t *testing.T) {
 	}
 }
 
+func TestGate_KeepsNoMoreConnectionsOnceHalfFull(t *testing.T) {
+	t.Parallel()
+	g := newGate(http.NotFoundHandler())
+	closes := func() bool {
+		got := httptest.NewRecorder()
+		g.ServeHTTP(got, httptest.NewRequest(http.MethodGet, "/healthz", nil))
+		return got.Header().Get("Connection") == "close"
+	}
+	for range maxConnections/2 + 1 {
+		g.count(nil, http.StateNew)
+		g.count(nil, http.StateIdle)
+	}
+	crowded := closes()
+	if g.count(nil, http.StateClosed); !crowded || closes() {
+		t.Errorf("closes when crowded: %t; afterwards: %t", crowded, closes())
+	}
+}
+
 func TestGate_RationsOnlyLargeWebhookBodies(t *testing.T) {
 	t.Parallel()
 	g := newGate(http.NotFoundHandler())
