@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"stripe-provider/idem"
 	"stripe-provider/internal/doctor"
 	"stripe-provider/internal/printable"
+	"stripe-provider/internal/server"
 	"stripe-provider/stripeadapter"
 )
 
@@ -30,7 +32,7 @@ func doctorCommand() *cobra.Command {
 				Level: doctor.OK, Check: "settings", Message: "The settings are valid, in " + s.mode() + " mode, with the ledger at " + cfg.Namespace,
 			})
 			findings = append(findings, doctor.Stripe(ctx, stripeadapter.NewAccount(cfg.Account))...)
-			redis, reachable := doctor.Redis(ctx, cfg.Redis, cfg.Namespace)
+			redis, reachable := examineRedis(ctx, cfg)
 			if findings = append(findings, redis...); reachable {
 				findings = append(findings, doctor.Ledger(ctx, idem.NewLedger(cfg.Ledger), cfg.Ledger.SendWindow)...)
 			}
@@ -43,6 +45,13 @@ func doctorCommand() *cobra.Command {
 		return errReported
 	})
 	return cmd
+}
+
+func examineRedis(ctx context.Context, cfg server.Config) (findings []doctor.Finding, reachable bool) {
+	if len(cfg.Inbox.Secrets) == 0 {
+		cfg.Inbox.MaxBytes = 0
+	}
+	return doctor.Redis(ctx, cfg.Redis, cfg.Namespace, cfg.Inbox.MaxBytes)
 }
 
 func writeFindings(w io.Writer, findings []doctor.Finding, ok, asJSON bool) error {

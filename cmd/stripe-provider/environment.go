@@ -68,7 +68,7 @@ func (v *variable) Decode(raw string) error { //nolint:unparam // envconfig.Deco
 }
 
 // settings parses variables on demand, and gathers every fault so that one run
-// names them all. No fault quotes a value.
+// names them all. No fault quotes a secret.
 type settings struct {
 	environment
 	faults, warnings []remark

@@ -2,7 +2,9 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,6 +70,10 @@ func eventsListCommand() *cobra.Command {
 		}
 		for i, name := range filter.Types {
 			filter.Types[i] = strings.ToLower(strings.TrimSpace(name))
+			if !slices.Contains(inbox.Types(), filter.Types[i]) {
+				// Not an error, since events of a new type are stored too.
+				fmt.Fprintf(cmd.ErrOrStderr(), "%q is not a type that this release knows; --help lists them.\n", name)
+			}
 		}
 		return in.List(cmd.Context(), filter)
 	})

@@ -4,6 +4,7 @@ import (
 	"io"
 	"log/slog"
 	"math"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -36,7 +37,7 @@ var (
 	metadataKey = regexp.MustCompile(`^[^\[\]\\"\p{C}]{1,40}$`)
 	// An attribute's name is also a name in a policy's rules.
 	attributeKey = regexp.MustCompile(`^[A-Za-z][\w.-]{0,39}$`)
-	contactKey   = regexp.MustCompile(`(?i)(^|[_.-])(e[_-]?mail|phone|mobile|address|card_?number|pan|iban)$`)
+	contactKey   = regexp.MustCompile(`(?i)(e[_-]?mail|phone|(phone|mobile|card)[_.-]?(number|no)|address|last_?4|iban|(^|[_.-])(pan|mobile))$`)
 )
 
 // live reads the mode from the API key.
@@ -138,7 +139,7 @@ func (s *settings) mapping() mapping.Options {
 	s.warnIf(len(o.AttributeKeys) > 16, s.AttributeKeys, "names more than 16 keys, so beside the four built-in attributes the last may be left out", "Put first those that the policy reads.")
 	for _, key := range o.AttributeKeys {
 		s.require(attributeKey.MatchString(key), s.AttributeKeys, "names a key that cannot be an attribute", "Use a letter, then up to 39 letters, digits and _ . -")
-		s.require(!contactKey.MatchString(key), s.AttributeKeys, "names contact or card data, which the contract forbids in attributes", "Take that key out.")
+		s.require(!contactKey.MatchString(key), s.AttributeKeys, "names contact or card data, which the contract forbids in attributes", "Take out "+key+".")
 	}
 	s.require(o.PhoneRegion == "" || phonenumbers.GetCountryCodeForRegion(o.PhoneRegion) != 0, s.PhoneRegion,
 		"is not a known region", "Use a two-letter ISO 3166 code, such as US, GB or DE.")
@@ -179,11 +180,12 @@ func (s *settings) adapter() stripeadapter.Config {
 		PublicURL:            s.httpURL(s.PublicURL, "https://billing.example.com, with any base path"),
 		Currencies:           variable{value: strings.ToUpper(strings.ReplaceAll(s.Currencies.value, " ", ","))}.list(),
 		PaymentAttempts:      s.flag(s.PaymentAttempts),
-		StripeWebhookSecrets: s.tokens(s.StripeWebhookSecret),
+		StripeWebhookSecrets: s.webhookSecrets(s.StripeWebhookSecret, "whsec_"),
 	}
 	s.checkSecretsFitKey(cfg.SigningSecrets)
 	if u := cfg.PublicURL; u != nil {
 		s.require(u.User == nil && u.RawQuery == "" && u.Fragment == "", s.PublicURL, "has more than a host and a path", "Use the base URL as typed into Chargeless.")
+		s.warnIf(path.Base(u.Path) == "v1", s.PublicURL, "ends in /v1, which Chargeless adds itself", "Leave it off, unless the routes really are under /v1/v1.")
 	}
 	for _, currency := range cfg.Currencies {
 		s.require(slices.Contains(mapping.Currencies(), currency), s.Currencies, "names a currency that Stripe does not take", "Use ISO 4217 codes: USD,EUR.")
@@ -194,11 +196,24 @@ func (s *settings) adapter() stripeadapter.Config {
 	return cfg
 }
 
+// webhookSecrets refuses a secret of another kind: Chargeless never sends an
+// event again after a 401.
+func (s *settings) webhookSecrets(v variable, prefix string) []string {
+	secrets := s.tokens(v)
+	for _, secret := range secrets {
+		kind, _, _ := strings.Cut(secret, "_")
+		other := kind+"_" != prefix && slices.Contains([]string{"whsec", "srwh", "srmp", "srmps", "sk", "rk"}, kind)
+		s.require(!other, v, "holds another kind of secret", "Use the webhook endpoint's own, which starts with "+prefix+".")
+	}
+	return secrets
+}
+
 func (s *settings) inbox() inbox.Config {
 	size, err := humanize.ParseBytes(s.EventsMaxBytes.value)
 	s.require(err == nil && size > 0 && size <= math.MaxInt64, s.EventsMaxBytes, "is not a size", "Give bytes, or a size such as 128MiB.")
+	s.warnIf(err == nil && size < 1<<20, s.EventsMaxBytes, "is under 1 MiB, so events will soon be turned away", "Give it a unit, as in 128MiB.")
 	return inbox.Config{
-		Secrets:   s.tokens(s.EventsSecret),
+		Secrets:   s.webhookSecrets(s.EventsSecret, "srwh_"),
 		Retention: s.duration(s.EventsRetention, inbox.MinRetention, 3650*day, "168h (7 days) to 3650d"),
 		MaxBytes:  int64(size), //nolint:gosec // Checked above.
 	}
@@ -236,6 +251,9 @@ func (s *settings) server(log io.Writer) server.Config {
 		ListenAddr: s.listenAddr(), AdminAddr: s.address(s.AdminAddr), AlertURL: s.alertURL(), Log: s.logger(log),
 	}
 	cfg.Ledger.DailyLimits = s.dailyLimits()
+	unlisted := func(currency string) bool { _, listed := cfg.Ledger.DailyLimits[currency]; return !listed }
+	s.warnIf(cfg.Ledger.DailyLimits != nil && s.Currencies.value != "" && slices.ContainsFunc(cfg.Adapter.Currencies, unlisted),
+		s.RefundDailyLimit, "lacks a currency that CURRENCIES has, so every refund in it is refused", "Give each of them a limit.")
 	cfg.Redis, cfg.Namespace = s.store()
 	return cfg
 }

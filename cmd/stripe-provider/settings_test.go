@@ -127,6 +127,9 @@ func TestSettings_AFaultNamesTheVariableAndNeverItsValue(t *testing.T) {
 		"EVENTS_RETENTION=6d":                                      "EVENTS_RETENTION is out of range",
 		"EVENTS_MAX_BYTES=lots":                                    "EVENTS_MAX_BYTES is not a size",
 		"ALERT_WEBHOOK_URL=hooks.example/hunter2":                  "ALERT_WEBHOOK_URL is not an http",
+		"EVENTS_SECRET=whsec_hunter2":                              "EVENTS_SECRET holds another kind",
+		"STRIPE_WEBHOOK_SECRET=srwh_hunter2":                       "STRIPE_WEBHOOK_SECRET holds another kind",
+		"ATTRIBUTE_KEYS=card_last4":                                "ATTRIBUTE_KEYS names contact",
 		"LOG_LEVEL=loud":                                           "LOG_LEVEL is not a known choice",
 	} {
 		_, s := serverSettings(t, strings.Split(pairs, ";")...)
@@ -136,9 +139,15 @@ func TestSettings_AFaultNamesTheVariableAndNeverItsValue(t *testing.T) {
 	}
 }
 
-func TestSettings_WarnOfAnOddSecretBesideATestKey(t *testing.T) {
-	for secret, want := range map[string]string{"srmp_a": "is a production secret", "made-up": "is not a provider's"} {
-		_, s := serverSettings(t, "SIGNING_SECRET="+secret)
+func TestSettings_WarnOfWhatIsProbablyAMistake(t *testing.T) {
+	for pairs, want := range map[string]string{
+		"SIGNING_SECRET=srmp_a":                       "is a production secret",
+		"SIGNING_SECRET=made-up":                      "is not a provider's",
+		"EVENTS_MAX_BYTES=128":                        "is under 1 MiB",
+		"PUBLIC_URL=https://pay.example.com/v1/":      "ends in /v1",
+		"CURRENCIES=USD,EUR;REFUND_DAILY_LIMIT=USD:1": "lacks a currency",
+	} {
+		_, s := serverSettings(t, strings.Split(pairs, ";")...)
 		if s.check() != nil || len(s.warnings) != 1 || !strings.Contains(s.warnings[0].problem, want) {
 			t.Errorf("faults %v, warnings %v", s.faults, s.warnings)
 		}

@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -122,8 +123,12 @@ func clock(skew time.Duration) Finding {
 // Ledger reports a rebuild, a pause, and keys in doubt for longer than window.
 func Ledger(ctx context.Context, ledger *idem.Ledger, window time.Duration) []Finding {
 	status, err := ledger.Status(ctx)
-	if err != nil {
-		return []Finding{{Fail, "ledger", err.Error(), "See that the Redis user may use every key under REDIS_PREFIX."}}
+	if err == nil {
+		// Reading a missing key runs the ledger's script, and needs a Redis that takes writes.
+		_, err = ledger.Get(ctx, "doctor:no-such-key")
+	}
+	if err != nil && !errors.Is(err, idem.ErrRebuilding) {
+		return []Finding{{Fail, "ledger", err.Error(), "See that this Redis takes writes, and that its user may run scripts on every key under REDIS_PREFIX."}}
 	}
 	findings := []Finding{{OK, "ledger", "The ledger is complete", ""}}
 	if !status.Complete {

@@ -81,6 +81,8 @@ func TestStripe(t *testing.T) {
 	wantTrouble(t, examine(t, http.NotFoundHandler()), "can reach Stripe")
 	sim.FailNext(1, "GET", "/v1/invoices", stripesim.BadGateway())
 	wantTrouble(t, examine(t, sim), "fail: The read for renewals failed")
+	sim.FailNext(1, "GET", "/v1/payment_intents/search", stripesim.Rejected(http.StatusBadRequest, ""))
+	wantTrouble(t, examine(t, sim), "fail: The read for searching by order failed")
 	sim.RevokeKey()
 	wantTrouble(t, examine(t, sim), "Put a current key")
 }
@@ -91,11 +93,13 @@ func TestRedis(t *testing.T) {
 		"durable, with CONFIG blocked": {[]string{"appendonly yes", `rename-command CONFIG ""`}, nil},
 		"as installed":                 {nil, []string{"fail: Redis is not append-only"}},
 		"a cache":                      {[]string{"appendonly yes", "maxmemory-policy volatile-lru"}, []string{"fail: Redis may evict"}},
+		"full":                         {[]string{"appendonly yes", "maxmemory 100kb"}, []string{"fail: Redis is full"}},
+		"too small for the events":     {[]string{"appendonly yes", "maxmemory 100mb"}, []string{"warn: Events may take"}},
 		"a replica":                    {[]string{"appendonly yes", "replicaof 127.0.0.1 1"}, []string{"fail: This Redis is a replica"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			findings, _ := Redis(t.Context(), redistest.StartReal(t, tc.config...).Client(), "{test}")
+			findings, _ := Redis(t.Context(), redistest.StartReal(t, tc.config...).Client(), "{test}", 128<<20)
 			wantTrouble(t, findings, tc.want...)
 		})
 	}
@@ -106,11 +110,11 @@ func TestRedis(t *testing.T) {
 		if err := client.ACLSetUser(t.Context(), "default", "-info").Err(); err != nil {
 			t.Fatal(err)
 		}
-		findings, _ := Redis(t.Context(), client, "{test}")
+		findings, _ := Redis(t.Context(), client, "{test}", 128<<20)
 		wantTrouble(t, findings, "warn: Redis does not say whether it is append-only", "warn: Redis does not say whether it evicts")
 
 		server.Kill()
-		findings, reachable := Redis(t.Context(), client, "{test}")
+		findings, reachable := Redis(t.Context(), client, "{test}", 128<<20)
 		if wantTrouble(t, findings, "fail: Redis does not answer"); reachable {
 			t.Error("a dead Redis is reachable")
 		}
@@ -124,5 +128,13 @@ func TestLedger(t *testing.T) {
 	wantTrouble(t, Ledger(t.Context(), ledger, time.Minute), "still rebuilding", "are paused")
 	if n := client.DBSize(t.Context()).Val(); n != 0 {
 		t.Errorf("looking stored %d keys", n)
+	}
+}
+
+func TestLedger_FailsWhereNoKeyCouldBeStored(t *testing.T) {
+	t.Parallel()
+	for _, config := range []string{"min-replicas-to-write 1", "user default on nopass ~* +@all -@scripting"} {
+		ledger := idem.NewLedger(idem.Config{Redis: redistest.StartReal(t, config).Client(), Namespace: "{test}"})
+		wantTrouble(t, Ledger(t.Context(), ledger, time.Minute), "fail: the ledger is unreachable")
 	}
 }

@@ -2,14 +2,16 @@ package doctor
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
 // Redis checks that the server holding namespace will keep what it is given, and
-// reports whether it answered. It asks INFO, since managed Redis blocks CONFIG.
-func Redis(ctx context.Context, client redis.UniversalClient, namespace string) (findings []Finding, reachable bool) {
+// has room for that many bytes of events. It also reports whether it answered.
+// It asks INFO, since managed Redis blocks CONFIG.
+func Redis(ctx context.Context, client redis.UniversalClient, namespace string, eventBytes int64) (findings []Finding, reachable bool) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	node, err := primary(ctx, client, namespace)
@@ -29,6 +31,16 @@ func Redis(ctx context.Context, client redis.UniversalClient, namespace string) 
 	}
 	if _, clustered := client.(*redis.ClusterClient); !clustered && info.Item("Cluster", "cluster_enabled") == "1" {
 		findings = append(findings, Finding{Fail, "redis", "This Redis is part of a Cluster", "Set REDIS_MODE=cluster."})
+	}
+	used, _ := strconv.ParseInt(info.Item("Memory", "used_memory"), 10, 64)
+	switch most, _ := strconv.ParseInt(info.Item("Memory", "maxmemory"), 10, 64); {
+	case most == 0:
+	case used >= most:
+		findings = append(findings, Finding{Fail, "redis", "Redis is full, so no key can be stored", "Raise maxmemory."})
+	case used > most/10*8:
+		findings = append(findings, Finding{Warn, "redis", "Redis is over 80% of its maxmemory", "Raise maxmemory."})
+	case eventBytes > most/2:
+		findings = append(findings, Finding{Warn, "redis", "Events may take over half of Redis's maxmemory, which the ledger needs", "Raise maxmemory, or lower EVENTS_MAX_BYTES."})
 	}
 	if evicted := info.Item("Stats", "evicted_keys"); evicted != "" && evicted != "0" {
 		findings = append(findings, Finding{Warn, "redis", "Redis has evicted " + evicted + " keys", "Run `stripe-provider reconcile --repair`."})
