@@ -92,10 +92,10 @@ func TestLimiter_BackgroundWorkLeavesHalfTheBurst(t *testing.T) {
 		for range 9 {
 			p.ask(reading, time.Minute)
 		}
-		if !slices.Equal(p.order[11:], slices.Repeat([]priority{reading}, 9)) {
-			t.Errorf("let through at once: %v", p.order)
-		}
 		p.wg.Wait()
+		if !slices.Equal(p.order[11:20], slices.Repeat([]priority{reading}, 9)) || p.at[19] != 0 {
+			t.Errorf("order %v, at %v", p.order, p.at)
+		}
 	})
 }
 
