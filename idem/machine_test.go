@@ -63,6 +63,32 @@ func TestMachine_EveryCallToTheProcessorHasADeadline(t *testing.T) {
 	}
 }
 
+func TestAttempt_SendsNothingWithNoTimeLeftToHearTheAnswer(t *testing.T) {
+	t.Parallel()
+	f, calls := setup(t), 0
+	nearlySpent, cancel := context.WithTimeout(t.Context(), sendMargin/2)
+	defer cancel()
+	a := &attempt{
+		Machine: NewMachine(f.Ledger, stubProcessor{func(context.Context) { calls++ }}),
+		calls:   nearlySpent, writes: t.Context(), record: f.add("K", Claimed),
+	}
+	if err := a.run(); !errors.Is(err, errNoTime) || a.record.State != Claimed || calls != 1 {
+		t.Errorf("got %v in %s after %d calls, want only the look", err, a.record.State, calls)
+	}
+}
+
+func TestOperation_ABugInAResumedAttemptLeavesTheKeyOpen(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	f.add("K", Claimed)
+	m := NewMachine(f.Ledger, stubProcessor{func(context.Context) { panic("a bug") }})
+	op, err := m.Operation(t.Context(), "K")
+	m.Wait()
+	if r, _ := f.Get(t.Context(), "K"); err != nil || op.Status != contract.StatusPending || r.leased() || r.Steps[len(r.Steps)-1].Note != errBug.Error() {
+		t.Errorf("got %+v, %v; the record is %+v", op, err, r)
+	}
+}
+
 func TestReviewOpen_LooksOftenAtFirstAndThenFourTimesADay(t *testing.T) {
 	t.Parallel()
 	f, looks := setup(t), 0

@@ -107,3 +107,14 @@ func TestCommentGivesBackAnyKeyAndReason(t *testing.T) {
 		}
 	})
 }
+
+func TestEndingBeforeThePeriodDoesIsAtOnceWhateverTheFlag(t *testing.T) {
+	t.Parallel()
+	for endedAt, atPeriodEnd := range map[int64]bool{1500: false, 2000: true} {
+		effects := CancelEffects(&stripe.Subscription{
+			Status: stripe.SubscriptionStatusCanceled, CancelAtPeriodEnd: true, CurrentPeriodEnd: 2000, EndedAt: endedAt,
+			CancellationDetails: &stripe.SubscriptionCancellationDetails{Comment: "chargeless:k other"},
+		})
+		wantEqual(t, "at_period_end", effects[0].Request.AtPeriodEnd, atPeriodEnd)
+	}
+}
