@@ -153,7 +153,11 @@ func BenchmarkRoundTrips(b *testing.B) {
 func BenchmarkOwnCost(b *testing.B) {
 	r := newRegular(b, stripesim.Options{NoRequestLog: true}, "REDIS_URL="+redistest.StartReal(b).URL())
 	list := func(limit int64, expand ...string) stripe.ListParams {
-		return stripe.ListParams{Limit: &limit, Single: true, Expand: stripe.StringSlice(expand)}
+		p := stripe.ListParams{Limit: &limit, Single: true}
+		for _, field := range expand {
+			p.Expand = append(p.Expand, &field)
+		}
+		return p
 	}
 	expand := func(fields ...string) stripe.Params { return stripe.Params{Expand: stripe.StringSlice(fields)} }
 	const refunds = "data.refunds.data.failure_balance_transaction"

@@ -12,7 +12,10 @@ import (
 
 func (s *shop) events(t *testing.T, types ...string) []*stripe.Event {
 	t.Helper()
-	params := &stripe.EventListParams{ListParams: stripe.ListParams{Limit: new(int64(2))}, Types: stripe.StringSlice(types)}
+	params := &stripe.EventListParams{ListParams: stripe.ListParams{Limit: new(int64(2))}}
+	for _, name := range types {
+		params.Types = append(params.Types, &name)
+	}
 	return drain[stripe.Event](s.api.Events.List(params)).must(t)
 }
 

@@ -112,11 +112,9 @@ func (c *call) flag(name string) bool {
 	return value
 }
 
-// array reads name[]=a&name[]=b, name[0]=a&name[1]=b, and name= for an empty one.
+// array reads both name[]=a&name[]=b and name[0]=a&name[1]=b. Stripe's spec does
+// not allow the name= that stripe-go sends for an empty slice.
 func (c *call) array(name string) []string {
-	if c.unread.Get(name) == "" {
-		delete(c.unread, name)
-	}
 	values := slices.Clone(c.unread[name+"[]"])
 	delete(c.unread, name+"[]")
 	for i := 0; ; i++ {
