@@ -153,11 +153,11 @@ func BenchmarkRoundTrips(b *testing.B) {
 func BenchmarkOwnCost(b *testing.B) {
 	r := newRegular(b, stripesim.Options{NoRequestLog: true}, "REDIS_URL="+redistest.StartReal(b).URL())
 	list := func(limit int64, expand ...string) stripe.ListParams {
-		p := stripe.ListParams{Limit: &limit, Single: true}
+		var fields []*string // nil if there are none, or stripe-go sends "expand="
 		for _, field := range expand {
-			p.Expand = append(p.Expand, &field)
+			fields = append(fields, &field)
 		}
-		return p
+		return stripe.ListParams{Limit: &limit, Single: true, Expand: fields}
 	}
 	expand := func(fields ...string) stripe.Params { return stripe.Params{Expand: stripe.StringSlice(fields)} }
 	const refunds = "data.refunds.data.failure_balance_transaction"
