@@ -19,6 +19,9 @@ format-check: ## Fail on code that gofmt would change, or an untidy go.mod
 vet: ## Run go vet
 	go vet ./...
 
+# A cache shared with another clone replays findings under that clone's paths,
+# which the exclusions do not match.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint: $(TOOLS)/golangci-lint ## Run golangci-lint, with the import rules
 	$(TOOLS)/golangci-lint run ./...
 
