@@ -3,7 +3,6 @@ package stripeadapter
 import (
 	"crypto/sha256"
 	"crypto/subtle"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -81,7 +80,7 @@ func (d door) admit(r *http.Request) ([]byte, error) {
 	// A stranger's body is not worth reading.
 	err := contract.CheckFresh(m.Timestamp, signature, now)
 	if err == nil {
-		if m.Body, err = readBody(r, contract.MaxBodyBytes); err != nil {
+		if m.Body, err = contractBody.read(r); err != nil {
 			return nil, err
 		}
 		for _, m.Host = range hosts {
@@ -112,23 +111,33 @@ func (d door) knowsBearer(authorization string) bool {
 	return matches == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
-var errTooLarge = errors.New("the body is over the size limit")
+// bodyLimit is a size, and the answer to a body over it.
+type bodyLimit struct {
+	bytes    int64
+	exceeded *contract.Error
+}
 
-func readBody(r *http.Request, limit int64) ([]byte, error) {
+func newBodyLimit(bytes int64) bodyLimit {
+	return bodyLimit{bytes, contract.Errorf(contract.InvalidRequest, "The body is over the size limit of %d bytes.", bytes)}
+}
+
+var contractBody, webhookBody = newBodyLimit(contract.MaxBodyBytes), newBodyLimit(maxWebhookBytes)
+
+func (l bodyLimit) read(r *http.Request) ([]byte, error) {
 	if r.Body == http.NoBody {
 		return nil, nil
 	}
-	if r.ContentLength <= limit {
-		body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
+	if r.ContentLength <= l.bytes {
+		body, err := io.ReadAll(io.LimitReader(r.Body, l.bytes+1))
 		if err != nil {
 			// Not a 400, which is final: the sender meant a whole body.
 			return nil, contract.Errorf(contract.Unavailable, "The body did not arrive whole and in time.")
 		}
-		if int64(len(body)) <= limit {
+		if int64(len(body)) <= l.bytes {
 			return body, nil
 		}
 	}
-	return nil, because(contract.Errorf(contract.InvalidRequest, "The body is over the size limit of %d bytes.", limit), errTooLarge)
+	return nil, l.exceeded
 }
 
 // redactPath hides whatever in a stranger's path could be an address or a number.

@@ -79,7 +79,7 @@ func serve[T any](a *Adapter, operation string, p priority, admit func(*http.Req
 			if f, ok := errors.AsType[*mapping.Failure](err); ok && f.Verdict == mapping.Throttled {
 				w.Header().Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(f.RetryAfter.Seconds())))))
 			}
-			if errors.Is(err, errWebhookTooLarge) {
+			if errors.Is(err, webhookBody.exceeded) {
 				status = http.StatusRequestEntityTooLarge
 			}
 		}

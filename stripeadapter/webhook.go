@@ -3,7 +3,6 @@ package stripeadapter
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 
 	"github.com/stripe/stripe-go/v79/webhook"
@@ -14,8 +13,6 @@ import (
 
 const maxWebhookBytes = 2 << 20
 
-var errWebhookTooLarge = contract.Errorf(contract.InvalidRequest, "The body is over the size limit of %d bytes.", maxWebhookBytes)
-
 // admitStripe checks only the signature. stripe-go's ConstructEvent would also
 // refuse an event of any API version but its own.
 func (a *Adapter) admitStripe(r *http.Request) ([]byte, error) {
@@ -23,10 +20,7 @@ func (a *Adapter) admitStripe(r *http.Request) ([]byte, error) {
 	if signature == "" {
 		return nil, because(errSignature, webhook.ErrNotSigned)
 	}
-	body, err := readBody(r, maxWebhookBytes)
-	if errors.Is(err, errTooLarge) {
-		return nil, errWebhookTooLarge
-	}
+	body, err := webhookBody.read(r)
 	if err != nil {
 		return nil, err
 	}
