@@ -50,5 +50,6 @@ func (r Report) Publish(ctx context.Context, client redis.UniversalClient, names
 // supersedes is false for a quick look at the last few hours, which must not
 // clear the drift that today's wider run found.
 func (r Report) supersedes(last Summary) bool {
-	return r.At.Sub(r.Since) >= min(last.At.Sub(last.Since), DefaultSpan)-time.Hour || r.At.Sub(last.At) > 23*time.Hour
+	const wideEnough = 30 * 24 * time.Hour // a run's default, and as long as Stripe keeps events
+	return r.At.Sub(r.Since) >= min(last.At.Sub(last.Since), wideEnough)-time.Hour || r.At.Sub(last.At) > 23*time.Hour
 }

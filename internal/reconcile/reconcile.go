@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// DefaultSpan is as far back as Stripe keeps events.
-	DefaultSpan = 30 * 24 * time.Hour
 	// askingSpan is how long Chargeless polls before it gives a case to a person.
 	askingSpan = 24 * time.Hour
 	// inFlight is how long the three may differ because work is under way.
