@@ -20,7 +20,9 @@ var (
 local turn = redis.call('HMGET', control, 'watcher', 'watcher_until', 'watcher_on', 'progress')
 if turn[1] ~= arg.token and (tonumber(turn[2]) or 0) > now and (turn[3] or redis_id()) == redis_id() then return {'stale'} end
 redis.call('HSET', control, 'watcher', arg.token, 'watcher_until', digits(now + tonumber(arg.term)), 'watcher_on', redis_id())
-return {'ok', turn[4] or '', trust(), redis_id(), digits(redis.call('HINCRBY', control, 'turns', 1))}`)
+if trust() == '' then redis.call('HSETNX', control, 'ledger_id', arg.token) end
+local number = digits(redis.call('HINCRBY', control, 'turns', 1))
+return {'ok', turn[4] or '', trust(), redis_id(), number, redis.call('HGET', control, 'ledger_id') or ''}`)
 
 	setIfWatcher = redis.NewScript(preludeLua + `
 if redis.call('HGET', control, 'watcher') ~= arg.token then return {'stale'} end
@@ -42,6 +44,9 @@ type Watch struct {
 	RedisID string
 	// Number counts the turns taken on this ledger, so it goes back only if Redis does.
 	Number int64
+	// LedgerID is chosen when a ledger is first built, so it changes after a wipe.
+	// It is empty in one that the first release built.
+	LedgerID string
 
 	ledger *Ledger
 	token  string
@@ -60,7 +65,7 @@ func (l *Ledger) TakeWatch(ctx context.Context, term time.Duration) (*Watch, err
 	number, _ := strconv.ParseInt(reply[4], 10, 64) // HINCRBY wrote it
 	return &Watch{
 		Progress: []byte(reply[1]), Complete: reply[2] != "", CatchingUp: reply[2] == trustCatchingUp,
-		RedisID: reply[3], Number: number, ledger: l, token: token,
+		RedisID: reply[3], Number: number, LedgerID: reply[5], ledger: l, token: token,
 	}, nil
 }
 

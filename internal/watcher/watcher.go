@@ -41,14 +41,19 @@ type Watcher struct {
 	cfg    Config
 	ledger *idem.Ledger
 	// What this replica last saw, which survives a loss in Redis.
-	wasComplete atomic.Bool
-	lastTurn    atomic.Int64
-	lastRedisID atomic.Value // a string
-	owesCatchUp atomic.Bool
+	wasComplete  atomic.Bool
+	lastTurn     atomic.Int64
+	lastLedgerID atomic.Value // a string
+	owesCatchUp  atomic.Bool
 }
 
 // New returns a Watcher.
-func New(cfg Config) *Watcher { return &Watcher{cfg: cfg, ledger: cfg.Machine.Ledger()} }
+func New(cfg Config) *Watcher {
+	if cfg.OnLedgerLost == nil {
+		cfg.OnLedgerLost = func() {}
+	}
+	return &Watcher{cfg: cfg, ledger: cfg.Machine.Ledger()}
+}
 
 // Run works until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
@@ -130,18 +135,18 @@ func (t *turn) review(ctx context.Context) error {
 func (t *turn) noticeLoss(ctx context.Context, lastTurn int64) error {
 	t.lastTurn.Store(t.watch.Number)
 	wentBack, wasComplete := t.watch.Number <= lastTurn, t.wasComplete.Swap(t.watch.Complete)
-	restarted := t.lastRedisID.Swap(t.watch.RedisID) != t.watch.RedisID
+	replaced := t.lastLedgerID.Swap(t.watch.LedgerID) != t.watch.LedgerID
+	// To be incomplete is not enough: another API key can start an empty ledger
+	// afresh, which loses nothing.
 	switch {
-	case !t.watch.Complete:
-		// Another API key can start an empty ledger afresh, which loses nothing.
-		if wasComplete && (wentBack || restarted) && t.cfg.OnLedgerLost != nil {
-			t.cfg.OnLedgerLost()
-		}
-		return nil
-	case wentBack:
+	case wasComplete && (replaced || wentBack && !t.watch.Complete):
+		t.cfg.OnLedgerLost()
+	case wentBack && t.watch.Complete:
 		t.ledger.ReportLostWrites()
-	case t.owesCatchUp.Load():
-	case lastTurn != 0 || t.now.Sub(t.progress.Reviewed) < longAbsence:
+	}
+
+	mayBeOld := wentBack || lastTurn == 0 && t.now.Sub(t.progress.Reviewed) >= longAbsence
+	if !t.watch.Complete || !mayBeOld && !t.owesCatchUp.Load() {
 		return nil
 	}
 	t.beginSweep()

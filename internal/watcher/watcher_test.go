@@ -222,15 +222,39 @@ func TestWipe_IsReportedOnce(t *testing.T) {
 	}
 }
 
-func TestWipe_ByARestartIsReportedThoughOthersHaveTakenMoreTurnsSince(t *testing.T) {
+func TestWipe_IsReportedByAReplicaThatMissedTheRebuild(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
 	f.mustRun()
-	f.lastRedisID.Store("before the restart")
+	frozen := f.Watcher
 	f.redis.Client().FlushAll(t.Context())
-	f.redis.Client().HSet(t.Context(), namespace+":control", "turns", 5)
+	f.Watcher = New(f.cfg)
+	for range 3 {
+		f.mustRun()
+	}
+	if lost := f.lost.Load(); lost != 0 {
+		t.Fatalf("a replica that never knew the ledger reported it %d times", lost)
+	}
+
+	f.Watcher = frozen
+	f.mustRun()
 	f.mustRun()
 	if lost := f.lost.Load(); lost != 1 {
+		t.Errorf("it was reported %d times", lost)
+	}
+}
+
+func TestWipe_IsNotReportedOfALedgerThatTheFirstReleaseBuilt(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	f.mustRun()
+	asReleased := func() { f.redis.Client().HDel(t.Context(), namespace+":control", "ledger_id") }
+	asReleased()
+	f.Watcher = New(f.cfg)
+	f.mustRun()
+	asReleased() // as a backup from before the upgrade would be
+	f.mustRun()
+	if lost := f.lost.Load(); lost != 0 {
 		t.Errorf("it was reported %d times", lost)
 	}
 }
