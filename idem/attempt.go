@@ -74,7 +74,11 @@ func (a *attempt) run() error {
 	case a.doubt && a.record.halted:
 		return a.endDoubt(found, a.record.whyHalted())
 	case a.doubt && a.extended != nil && found.guarded():
-		return a.endDoubt(found, fmt.Errorf("a send is in doubt, and %s stops another", found.Refusal.Code))
+		cause := fmt.Errorf("a send is in doubt, and %s stops another", found.Refusal.Code)
+		if a.record.resendable() {
+			return a.releaseStuck(cause, "") // the guard may lift; if not, a review fences it
+		}
+		return a.endDoubt(found, cause)
 	case a.doubt:
 		// A state refusal is left to the processor: the earlier send may have passed it.
 	case found.Refusal != nil:

@@ -102,6 +102,8 @@ func (s *script) Send(context.Context, string, contract.Mutation, json.RawMessag
 	return next(s, "send", &s.replies)
 }
 
+func (s *script) KeysToFence(json.RawMessage) []string { return []string{"K"} }
+
 func (s *script) Fence(context.Context, string, func() bool) Reply {
 	return next(s, "fence", &s.replies)
 }

@@ -3,8 +3,6 @@ package idem
 import (
 	"errors"
 	"time"
-
-	"stripe-provider/contract"
 )
 
 const (
@@ -16,14 +14,14 @@ const (
 )
 
 var (
-	errNotFenced     = errors.New("the processor did not confirm that the refund can no longer run")
-	errSendBeatFence = errors.New("a send reached the processor and its result is stored there, but no refund shows")
+	errNotFenced     = errors.New("the processor did not confirm that the request can no longer run")
+	errSendBeatFence = errors.New("a send reached the processor and its result is stored there, but no stamp shows")
 )
 
 // mayFence reports whether a fence could end r's doubt. A halt that came after
 // a fence may be the fence's own doing.
 func (m *Machine) mayFence(r Record) bool {
-	return m.extended != nil && r.State == Sent && r.Request.Kind == contract.KindRefund &&
+	return m.extended != nil && r.State == Sent && len(m.extended.KeysToFence(r.plan)) > 0 &&
 		r.fences < maxFences && !r.sendBeatFence && !r.AwaitsApproval && (!r.halted || r.fences > 0)
 }
 
@@ -50,34 +48,50 @@ func (a *attempt) endDoubt(found Finding, cause error) error {
 		return err
 	}
 
-	// The first request binds the key to the fence, and the second shows that it did.
 	inTime := a.deadline(began, keyLifetime)
 	var reply Reply
-	for range 2 {
-		switch reply = a.extended.Fence(a.calls, a.record.Key, inTime); {
-		case reply.Outcome == KeyMismatch:
-			return a.handleSendBeforeFence(reply.RequestID)
-		case reply.Outcome == ApprovalRequired:
-			a.metApproval = true
-			return a.awaitApproval(errApprovals, reply.RequestID)
-		case reply.Replayed:
-			a.record = a.record.moved(Sent, a.ledger.now(), "the fence holds the key", reply.RequestID)
-			if found.guarded() {
-				return a.refuse(*found.Refusal, "")
-			}
-			return a.refuse(refusalLate, "")
+	for _, key := range a.extended.KeysToFence(a.record.plan) {
+		if reply = a.fence(key, inTime); !reply.Replayed {
+			break
 		}
 	}
-	if a.ledger.windowClosed(a.record) && a.calls.Err() == nil {
+	switch {
+	case reply.Outcome == KeyMismatch:
+		return a.handleSendBeforeFence(reply.RequestID)
+	case reply.Outcome == ApprovalRequired:
+		a.metApproval = true
+		return a.awaitApproval(errApprovals, reply.RequestID)
+	case reply.Replayed:
+		a.record = a.record.moved(Sent, a.ledger.now(), "the fence holds the key", reply.RequestID)
+		if found.guarded() {
+			return a.refuse(*found.Refusal, "")
+		}
+		return a.refuse(refusalLate, "")
+	case a.ledger.windowClosed(a.record) && a.calls.Err() == nil:
 		return a.releaseStuck(errNotFenced, reply.RequestID)
+	default:
+		return a.releaseInState(Sent, errNotFenced, reply.RequestID)
 	}
-	return a.releaseInState(Sent, errNotFenced, reply.RequestID)
 }
 
-// handleSendBeforeFence follows a fence that a send had come before. The stored request is
+// fence makes up to two requests: the first binds key to the fence, and the
+// second shows that it did. The reply is Replayed only if the fence holds key.
+func (a *attempt) fence(key string, inTime func() bool) (reply Reply) {
+	for range 2 {
+		switch reply = a.extended.Fence(a.calls, key, inTime); {
+		case reply.Outcome == KeyMismatch, reply.Outcome == ApprovalRequired:
+			return Reply{Outcome: reply.Outcome, RequestID: reply.RequestID}
+		case reply.Replayed:
+			return reply
+		}
+	}
+	return reply
+}
+
+// handleSendBeforeFence follows a fence that a send had come before. A refund is
 // never sent to read that send's result: the key might be forgotten by then.
 func (a *attempt) handleSendBeforeFence(requestID string) error {
-	a.record.halted, a.record.sendBeatFence = true, true
+	a.record.halted, a.record.sendBeatFence = a.record.halted || !a.record.resendable(), true
 	if found, err := a.check(); err == nil {
 		if settled, err := a.settleOn(found); settled {
 			return err

@@ -29,6 +29,9 @@ type ExtendedProcessor interface {
 	// Check is Look, given what the ledger knows of the key. In doubt, it gives a
 	// guard in preference to a state refusal.
 	Check(ctx context.Context, c Check) (Finding, error)
+	// KeysToFence returns the idempotency keys of plan's writes, in order, or none
+	// if the processor would run one of them whatever holds its key.
+	KeysToFence(plan json.RawMessage) []string
 	// Fence sends, under key, a refund that cannot execute: the same one each time.
 	Fence(ctx context.Context, key string, inTime func() bool) Reply
 	// FollowUp looks for the result of f, a follow-up of r, makes it if there is

@@ -12,7 +12,7 @@ import (
 // Chargeless goes on asking.
 const resolveAfter = 24 * time.Hour
 
-// reviewBudget is enough to read a charge and fence it.
+// reviewBudget is enough to read a target and fence its key.
 const reviewBudget = 5 * time.Second
 
 // ErrAwaitsApproval means that the processor holds a request until a person
@@ -110,20 +110,25 @@ func (m *Machine) review(turn context.Context, key string) error {
 }
 
 func (a *attempt) review() error {
-	found, err := a.check()
+	r := a.record
+	young := r.readAt.Before(r.ReceivedAt.Add(keyLifetime))
+	// A cancellation is left to the polls, unless a guard has outlasted their chance to resend it.
+	overdue := young && r.resendable() && !r.readAt.Before(a.ledger.windowEnd(r).Add(resendGrace))
+	found, err := a.precheck(a.calls, r, true, overdue)
 	if err != nil {
 		return err
 	}
-	if settled, err := a.settleOn(found); settled || !a.ledger.windowClosed(a.record) {
+	if settled, err := a.settleOn(found); settled || !a.ledger.windowClosed(r) {
 		return err
 	}
-	if a.record.State == Claimed {
+	switch {
+	case r.State == Claimed:
 		return a.refuse(refusalLate, "")
-	}
-	if !a.record.readAt.Before(a.record.ReceivedAt.Add(keyLifetime)) {
+	case young && !r.resendable(), overdue && found.guarded():
+		return a.tryFence(found)
+	default:
 		return nil
 	}
-	return a.tryFence(found)
 }
 
 // tryFence fences a key that no attempt is working on, if that is possible. It

@@ -90,7 +90,7 @@ func (l *Ledger) Status(ctx context.Context) (Status, error) {
 }
 
 // resendGrace lets two of Chargeless's polls try a cancellation again before it
-// counts as stuck.
+// counts as stuck, or is fenced.
 const resendGrace = time.Hour
 
 // Stuck reports whether r is in doubt, and no automatic step has settled it in time.
@@ -117,7 +117,7 @@ func (l *Ledger) WhyOpen(r Record) string {
 	case r.AwaitsApproval:
 		return "It waits for approval at the processor, or may. It is not sent again, and an approved request runs by itself."
 	case r.sendBeatFence:
-		return "A send reached the processor, and no refund shows. A person must read its result in the processor's request log."
+		return "A send reached the processor, and no stamp shows. A person must read its result in the processor's request log."
 	case r.halted:
 		return "The processor knows this key with other parameters, so it is not sent again. A person must find out what ran."
 	case late && young && r.resendable():

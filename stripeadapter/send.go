@@ -3,6 +3,7 @@ package stripeadapter
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"strings"
 
 	"github.com/stripe/stripe-go/v79"
@@ -84,6 +85,21 @@ func (a *Account) sendCancel(ctx context.Context, key string, request contract.M
 		return failedSend(stripeapi.ErrUnexpectedAnswer)
 	}
 	return idem.Reply{Outcome: idem.Executed, Effect: mapping.CancelEffect(&s, key, request), RequestID: s.LastResponse.RequestID}
+}
+
+// KeysToFence implements idem.ExtendedProcessor.
+func (a *Account) KeysToFence(plan json.RawMessage) (keys []string) {
+	var writes []mapping.Write
+	if json.Unmarshal(plan, &writes) != nil {
+		return nil
+	}
+	for _, w := range writes {
+		if w.Method != http.MethodPost {
+			return nil // Stripe ignores the key of a DELETE
+		}
+		keys = append(keys, w.IdempotencyKey)
+	}
+	return keys
 }
 
 // Fence implements idem.ExtendedProcessor.

@@ -18,10 +18,15 @@ import (
 func (w *world) leaveDelayed(charge string) (arrive func() (status int)) {
 	w.t.Helper()
 	w.leaveInDoubt("K", charge)
-	lost := w.sim.RequestsTo(http.MethodPost, "/v1/refunds")[0]
+	return w.delayed("/v1/refunds")
+}
+
+// delayed returns a way to let the first POST to path, which was lost, arrive after all.
+func (w *world) delayed(path string) (arrive func() (status int)) {
+	lost := w.sim.RequestsTo(http.MethodPost, path)[0]
 	w.sim.ResetRequests()
 	return func() int {
-		r := httptest.NewRequest(http.MethodPost, "/v1/refunds", strings.NewReader(lost.Form.Encode()))
+		r := httptest.NewRequest(http.MethodPost, lost.Path, strings.NewReader(lost.Form.Encode()))
 		r.Header = lost.Header
 		answer := httptest.NewRecorder()
 		w.sim.ServeHTTP(answer, r)
@@ -263,6 +268,83 @@ func TestWindow34_NotOnceItIsNoLongerWhatTheCustomerAskedToCancel(t *testing.T) 
 				w.wantNotified(idem.Stuck, "K")
 			})
 		}
+	}
+}
+
+func TestWindow34_CancellationThatAGuardKeepsFromBeingResentIsFenced(t *testing.T) {
+	t.Parallel()
+	resume := func(w *world, id string) { w.sim.CancelSubscription(id, true); w.sim.ResumeSubscription(id) }
+	hold := func(w *world, id string) {
+		w.sim.SetCustomerMetadata(w.sim.Subscription(id).Customer, map[string]string{"chargeless_hold": "true"})
+	}
+	for want, meanwhile := range map[contract.Code]func(*world, string){"x_subscription_changed": resume, "merchant_hold": hold} {
+		w := newWorld(t)
+		subscription := w.subscription()
+		w.sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
+		w.cancel("K", subscription, true).want("unavailable")
+		arrive := w.delayed("/v1/subscriptions/")
+		w.clock.advance(pastWindow)
+		meanwhile(w, subscription)
+		w.watch()
+		w.wantStripeWrites(0)
+
+		w.clock.advance(2 * time.Hour)
+		w.watch()
+		w.wantOnlyFences(2)
+		w.getOperation("K").wantFailedWith(want)
+		wantField(t, "the late send's status", arrive(), http.StatusBadRequest)
+		w.wantCancellation(subscription, "active", false)
+	}
+}
+
+func TestWindow34_CancellationAtOnceIsNeverFenced(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	subscription := w.subscription()
+	w.leaveCancellationInDoubt(subscription, false)
+	w.clock.advance(3 * time.Hour)
+	w.sim.ChangePlan(subscription, w.sim.AddPrice(stripesim.Price{Amount: 100}))
+
+	w.watch()
+	_, err := w.adapter.machine.Resolve(t.Context(), "K")
+	wantField(t, "resolved", err == nil, false)
+	w.wantStripeWrites(0)
+	w.wantLedgerState("K", idem.Sent)
+}
+
+func TestWindow34_FenceMustHoldTheReleaseOfASchedule(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		released bool
+		fences   int
+		want     idem.State
+	}{"the release is still on its way": {false, 4, idem.Refused}, "the release ran": {true, 1, idem.Sent}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, subscription := newScheduledWorld(t)
+			customer := w.sim.Subscription(subscription).Customer
+			w.sim.FailNext(1, http.MethodPost, "/v1/subscription_schedules/", stripesim.Fault{Drop: stripesim.DropBefore})
+			w.cancel("K", subscription, true).want("unavailable")
+			arrive := w.delayed("/v1/subscription_schedules/")
+			if tc.released {
+				arrive()
+				w.sim.ResetRequests()
+			}
+			w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
+
+			for range 2 {
+				w.clock.advance(3 * time.Hour)
+				w.watch()
+			}
+			w.wantOnlyFences(tc.fences)
+			w.wantLedgerState("K", tc.want)
+			if !tc.released {
+				wantField(t, "the late release's status", arrive(), http.StatusBadRequest)
+				return
+			}
+			w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
+			w.pollToTheEnd("K").want("succeeded")
+		})
 	}
 }
 

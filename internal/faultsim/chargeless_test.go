@@ -47,7 +47,10 @@ var pollTimes = []time.Duration{
 // addKey has Chargeless ask for something at an age, and at times misbehave.
 func (w *world) addKey(d random, age time.Duration, on *target, ask contract.Mutation) {
 	k := &key{name: keyName(len(w.keys)), kind: ask.Kind, target: on, alerts: map[idem.Change]bool{}}
-	w.locked(func() { w.keys, w.byName[k.name], on.keys = append(w.keys, k), k, append(on.keys, k) })
+	w.locked(func() {
+		w.keys, on.keys = append(w.keys, k), append(on.keys, k)
+		w.byName[k.name], w.byName[releaseKey(k.name)] = k, k
+	})
 	w.at(age, func() { w.askUntilFinal(k, "call", ask) })
 
 	sometimes := func(p float64, act event, after time.Duration, do func()) {

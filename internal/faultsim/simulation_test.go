@@ -25,6 +25,8 @@ const (
 	quickKeys = 1000
 	// longKeys is enough to be sure of meeting the rare events too.
 	longKeys = 10_000
+	// fullKeys is enough to hold the share of stuck keys to 1 in 1,000.
+	fullKeys = 100_000
 )
 
 var (
@@ -64,6 +66,9 @@ func TestSimulation(t *testing.T) {
 		keys, seeds, *firstFlag, failing, took.Round(time.Second/10), float64(keys)/took.Seconds(), total)
 	for _, missed := range total.missing(keys >= longKeys) {
 		t.Errorf("the batch never met this, so it says nothing about it: %s", missed)
+	}
+	if keys >= fullKeys && total.stuckKeys() > keys/1000 {
+		t.Errorf("%d keys stay stuck, which is more than 1 in 1,000", total.stuckKeys())
 	}
 }
 

@@ -12,16 +12,19 @@ var (
 
 	stuckOn500       = unendable("stored 500")
 	stuckOnError     = rare(unendable("stored error that was never read"))
-	stuckHalfway     = rare(unendable("a schedule was released, and then its cancellation rejected"))
+	stuckHalfway     = rare(unendable("a schedule was released, and its cancellation was rejected or could not be sent"))
 	stuckAfterLoss   = rare(unendable("Redis lost the answer to the doubt, or the record of its fence"))
 	stuckWithNoFence = rare(unendable("Stripe does not store a fence"))
 
-	// The protocol forbids a resend here, and has no fence for a cancellation.
+	// A resend is forbidden here, and a DELETE cannot be fenced.
 	stuck = eventGroup("Keys stuck in doubt, since the subscription changed meanwhile")
 
 	stuckResumed     = rare(stuck("it was resumed"))
 	stuckPlanChanged = rare(stuck("its plan was changed"))
 )
+
+// stuckKeys counts those that the protocol has no excuse for.
+func (t tally) stuckKeys() int { return t[stuckResumed] + t[stuckPlanChanged] }
 
 // whyStuck returns the reason, if there is one, for which k may stay in doubt
 // for good. It goes by what the network saw, not by the ledger's word.
@@ -30,6 +33,7 @@ func (w *world) whyStuck(k *key) (cause event, excused bool) {
 	since := func(changes []time.Time) bool {
 		return slices.ContainsFunc(changes, k.receipts[0].Add(-time.Second).Before) // Stripe's times are whole seconds
 	}
+	changed := since(t.resumed) || since(t.planChanged)
 	switch {
 	case len(k.effects) > 0:
 		return cause, false
@@ -37,11 +41,11 @@ func (w *world) whyStuck(k *key) (cause event, excused bool) {
 		return stuckOn500, true
 	case refund && rejected && !k.couldReadError():
 		return stuckOnError, true
-	case k.twoWrites && rejected:
+	case k.twoWrites && rejected, k.released && changed:
 		return stuckHalfway, true
 	case k.loss.refusal(), k.loss.any() && len(k.fences) > 0 && k.fences[0].call.began.Before(w.lostAt):
 		return stuckAfterLoss, true
-	case refund:
+	case refund, changed && len(k.fences) > 0 && !w.storesFence:
 		return stuckWithNoFence, !w.storesFence
 	case since(t.resumed):
 		return stuckResumed, true

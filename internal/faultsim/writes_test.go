@@ -2,6 +2,8 @@ package faultsim
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -16,12 +18,13 @@ import (
 var (
 	writeSeen = eventGroup("Writes to Stripe")
 
-	fencedOnCall     = writeSeen("a fence, on a call from Chargeless")
-	fencedByWatcher  = writeSeen("a fence, by the watcher")
-	resentLate       = writeSeen("a cancellation, after its window")
-	creditNoteSent   = writeSeen("a credit note")
-	voidSent         = writeSeen("a void")
-	followUpsRetried = writeSeen("either of those two, by the watcher")
+	fencedOnCall       = writeSeen("a fence, on a call from Chargeless")
+	fencedByWatcher    = writeSeen("a fence, by the watcher")
+	fencedCancellation = rare(writeSeen("a fence, of a cancellation"))
+	resentLate         = writeSeen("a cancellation, after its window")
+	creditNoteSent     = writeSeen("a credit note")
+	voidSent           = writeSeen("a void")
+	followUpsRetried   = writeSeen("either of those two, by the watcher")
 )
 
 // writeKind goes by what a request could do at Stripe, and not by who sends it.
@@ -66,6 +69,11 @@ func (w *world) classify(c *call, r *http.Request, body []byte) write {
 	return s
 }
 
+// releaseKey is the idempotency key under which a key's schedule is released.
+func releaseKey(name string) string {
+	return fmt.Sprintf("chargeless-release:%x", sha256.Sum256([]byte(name)))
+}
+
 func (w *world) noteRead(c *call, r *http.Request, answer *httptest.ResponseRecorder) {
 	if answer.Code == http.StatusOK && answer.Body.Len() > len("{}\n") {
 		w.locked(func() { c.reads = append(c.reads, r.URL.Path+r.URL.Query().Get("charge")) })
@@ -83,10 +91,11 @@ func (w *world) noteLeaving(s write) {
 		var looked bool
 		w.locked(func() {
 			k.fences = append(k.fences, s)
-			looked = slices.Contains(s.call.reads, "/v1/charges/"+k.target.id) && slices.Contains(s.call.reads, "/v1/refunds"+k.target.id)
+			read := func(path string) bool { return slices.Contains(s.call.reads, path+k.target.id) }
+			looked = read("/v1/charges/") && read("/v1/refunds") || read("/v1/subscriptions/")
 		})
 		if !looked {
-			w.violate(k.name, badFence, "%s had not read the charge and its refunds", s.call.name)
+			w.violate(k.name, badFence, "%s had not read the subscription, or the charge and its refunds", s.call.name)
 		}
 	default:
 		w.locked(func() { k.sends = append(k.sends, s) })
@@ -138,8 +147,10 @@ func (w *world) checkWrites(k *key) {
 	for _, s := range k.fences {
 		stamped := slices.ContainsFunc(k.effects, func(e effect) bool { return e.created.Add(time.Second).Before(s.call.began) })
 		switch {
-		case k.kind != contract.KindRefund, age(s) > keyLifetime, stamped:
+		case age(s) > keyLifetime, stamped:
 			w.violate(k.name, badFence, "%s, %s after its receipt, and Stripe has %+v", s.call.name, age(s), k.effects)
+		case k.kind == contract.KindCancel:
+			w.count(k.name, fencedCancellation)
 		case s.call.key == nil:
 			w.count(k.name, fencedByWatcher)
 		default:
