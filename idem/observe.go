@@ -86,11 +86,11 @@ func (r Record) accepts(e contract.Effect) bool {
 // made between the rebuild and a restart of Redis shows that writes were lost,
 // even if the processor lists it only after the ledger has caught up.
 func (l *Ledger) noticeLostSend(ctx context.Context, e contract.Effect) error {
-	const rebuildReach = 30 * 24 * time.Hour
+	const restored = 30 * 24 * time.Hour // no rebuild is sure to have found an older one
 	c, err := l.readControl(ctx)
 	made := e.CreatedAt
 	beforeRestart := c.trust == trustCatchingUp || c.trust == trustComplete && made <= contract.TimeOf(c.caughtUpAt)
-	if beforeRestart && made >= contract.TimeOf(c.rebuiltAt) && l.now().Sub(made.UTC()) < rebuildReach {
+	if beforeRestart && made >= contract.TimeOf(c.rebuiltAt) && l.now().Sub(made.UTC()) < restored {
 		l.cfg.OnIncident(WritesLost)
 	}
 	return err

@@ -12,8 +12,8 @@ import (
 // Chargeless goes on asking.
 const resolveAfter = 24 * time.Hour
 
-// reviewBudget is enough to read a target and fence its key.
-const reviewBudget = 5 * time.Second
+// keyBudget is enough to read a target and fence its key.
+const keyBudget = 5 * time.Second
 
 // ErrAwaitsApproval means that the processor holds a request until a person
 // approves or rejects it there.
@@ -82,7 +82,7 @@ func (m *Machine) checksDue(r Record, by time.Time) int {
 // review never sends what could execute. It takes a lease only to fence, so it
 // cannot use up one of Chargeless's few polls.
 func (m *Machine) review(turn context.Context, key string) error {
-	ctx, cancel := context.WithTimeout(turn, reviewBudget) // so that one key cannot use up the others' time
+	ctx, cancel := context.WithTimeout(turn, keyBudget) // so that one key cannot use up the others' time
 	defer cancel()
 	r, err := m.ledger.Get(ctx, key)
 	if err != nil || !r.State.Open() || r.leased() {

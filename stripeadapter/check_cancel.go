@@ -87,7 +87,7 @@ func (a *Account) readUnpaid(ctx context.Context, request contract.Mutation, fac
 // stamp. The merchant's code may have replaced it, and the event still has it.
 func (a *Account) checkEnded(ctx context.Context, c idem.Check, facts mapping.CancelFacts) (idem.Finding, error) {
 	s := facts.Subscription
-	if age := c.Now.Sub(time.Unix(s.EndedAt, 0)); c.Key != "" && age < stamps.EventsKept {
+	if age := c.Now.Sub(time.Unix(s.EndedAt, 0)); c.Key != "" && age < stripeapi.EventsKept {
 		effects, listed, err := stamps.AtEnd(ctx, a.api, s)
 		if e := stampOf(c.Key, effects); e != nil || err != nil {
 			return idem.Finding{Effect: e}, err

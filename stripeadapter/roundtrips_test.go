@@ -16,21 +16,9 @@ import (
 	"stripe-provider/internal/stripesim"
 )
 
-// recorderTransport calls a handler with no socket, which a synctest bubble needs.
-type recorderTransport struct{ http.Handler }
-
-func (t recorderTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Body == nil {
-		r.Body = http.NoBody
-	}
-	answer := httptest.NewRecorder()
-	t.ServeHTTP(answer, r)
-	return answer.Result(), nil
-}
-
 func accountInBubble(stripe http.Handler, rateLimit int) *Account {
 	account := NewAccount(AccountConfig{APIKey: "sk_test_simulated", BaseURL: "http://127.0.0.1", RateLimit: rateLimit})
-	account.api.SetNetwork(recorderTransport{stripe})
+	account.api.SetNetwork(stripesim.InMemory{Handler: stripe})
 	return account
 }
 

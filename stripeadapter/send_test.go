@@ -124,7 +124,7 @@ func TestCancelAtOnce_EndedWithNoEventIsRefusedOnceEventsHaveHadTime(t *testing.
 
 	w.sim.ResetRequests()
 	w.cancel("", subscription, false).want("already_canceled")
-	w.clock.advance(stamps.EventsKept)
+	w.clock.advance(stripeapi.EventsKept)
 	w.cancel("a month later", subscription, false).want("already_canceled")
 	wantField(t, "reads of events", len(w.sim.RequestsTo(http.MethodGet, "/v1/events")), 0)
 }

@@ -101,7 +101,7 @@ func TestServe_AReadAnswersInTimeWhenStripeHangs(t *testing.T) {
 			Account: accountInBubble(hanging, 0),
 			Log:     slog.New(slog.DiscardHandler), SigningSecrets: []string{testSecret},
 		})
-		client := caller.Client{BaseURL: "http://127.0.0.1", Secret: testSecret, HTTP: &http.Client{Transport: recorderTransport{adapter}}}
+		client := caller.Client{BaseURL: "http://127.0.0.1", Secret: testSecret, HTTP: &http.Client{Transport: stripesim.InMemory{Handler: adapter}}}
 		for _, request := range []caller.Request{
 			{Method: "GET", Path: "/v1/customers/cus_1"},
 			{Method: "GET", Path: "/v1/customers/cus_1/transactions"},

@@ -21,8 +21,6 @@ const (
 	// attemptLag keeps the feed behind the present. A charge is dated from the
 	// start of its authorisation, so it can appear in a second already given.
 	attemptLag = time.Minute
-	// eventReach is how long Stripe keeps events.
-	eventReach = 30 * 24 * time.Hour
 	// beforeStripe bounds the search for an account's first charge.
 	beforeStripe = 1262304000 // 2010-01-01
 )
@@ -114,7 +112,7 @@ func (f Feed) attemptsFrom(ctx context.Context, start position, to int64, want i
 	}
 	next = position{At: charges.Through + 1, Until: charges.OldestBy}
 
-	if from := max(start.At, began.Add(-eventReach).Unix()); from <= charges.Through {
+	if from := max(start.At, began.Add(-stripeapi.EventsKept).Unix()); from <= charges.Through {
 		// Most of these events only announce a charge, so more are wanted.
 		events, err := f.Stripe.Events(settlingEvents...).Ascending(ctx, from, charges.Through, 2*want, after(f.Budget*2/3))
 		if err != nil {

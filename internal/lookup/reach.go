@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/stripeapi"
 )
-
-// rebuildReach is how far back a rebuild restores refunds and cancellations.
-const rebuildReach = 30 * day
 
 // eventTerm matches the terms that only events have.
 var eventTerm = regexp.MustCompile(`^(pay-|sub-|(case|ticket)?\d+$)`)
@@ -35,7 +33,7 @@ func (s *search) ledgerReach() string {
 		return text + " If it was rebuilt in that time, it lacks earlier refusals, and all else from over 30 days before."
 	case s.rebuiltAt.After(kept):
 		return fmt.Sprintf("%s It was first started or rebuilt on %s, so it has no earlier refusals, and reaches back to %s for refunds and cancellations.",
-			text, When(s.rebuiltAt), When(later(kept, s.rebuiltAt.Add(-rebuildReach))))
+			text, When(s.rebuiltAt), When(later(kept, s.rebuiltAt.Add(-stripeapi.EventsKept))))
 	default:
 		return text
 	}

@@ -19,12 +19,7 @@ import (
 	"stripe-provider/mapping"
 )
 
-const (
-	day = 24 * time.Hour
-	// rebuildReach is how far back a rebuild finds cancellations: Stripe keeps
-	// its events for 30 days.
-	rebuildReach = 30 * day
-)
+const day = 24 * time.Hour
 
 // Config says where to read.
 type Config struct {
@@ -188,7 +183,7 @@ func (b *builder) readLedger(ctx context.Context, now time.Time) (cancellations 
 		// The first release did not record its rebuilds. None is newer than a record.
 		status.RebuiltAt = oldestChange
 	}
-	if restored := status.RebuiltAt.Add(-rebuildReach); restored.After(reach) {
+	if restored := status.RebuiltAt.Add(-stripeapi.EventsKept); restored.After(reach) {
 		reach = restored
 	}
 	b.CancellationsSince = reach.Truncate(time.Second).In(b.Period.Zone)

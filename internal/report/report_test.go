@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"stripe-provider/internal/shoptest"
+	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
 )
 
@@ -111,7 +112,7 @@ func TestBuild_AfterAWipeAndPastRetention(t *testing.T) {
 	s.Wipe()
 	r = build(t, s, since, until)
 	wantRows(t, r, refunds...)
-	if age := s.Now().Sub(r.CancellationsSince); age.Round(day) != rebuildReach || !strings.Contains(r.Reach(), "Earlier ones of this period may be missing") {
+	if age := s.Now().Sub(r.CancellationsSince); age.Round(day) != stripeapi.EventsKept || !strings.Contains(r.Reach(), "Earlier ones of this period may be missing") {
 		t.Errorf("cancellations reach back %s: %s", age, r.Reach())
 	}
 }
@@ -125,7 +126,7 @@ func TestBuild_BoundsAnUnrecordedRebuildByTheOldestRecord(t *testing.T) {
 	}
 	s.Advance(10 * day)
 	r := build(t, s, s.Now().Add(-60*day), s.Now())
-	if age := s.Now().Sub(r.CancellationsSince); age.Round(day) != 10*day+rebuildReach || !strings.Contains(r.Reach(), "may be missing") {
+	if age := s.Now().Sub(r.CancellationsSince); age.Round(day) != 10*day+stripeapi.EventsKept || !strings.Contains(r.Reach(), "may be missing") {
 		t.Errorf("cancellations reach back %s: %s", age, r.Reach())
 	}
 }

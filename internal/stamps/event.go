@@ -15,9 +15,7 @@ import (
 )
 
 const (
-	// EventsKept is how long Stripe lists an event.
-	EventsKept = 30 * 24 * time.Hour
-	// EventLag is the longest that Stripe is assumed to take to list one.
+	// EventLag is the longest that Stripe is assumed to take to list an event.
 	EventLag = 5 * time.Minute
 
 	updated, deleted = "customer.subscription.updated", "customer.subscription.deleted"

@@ -1,8 +1,6 @@
 package stripeapi
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -14,24 +12,12 @@ import (
 	"stripe-provider/internal/stripesim"
 )
 
-// inMemory reaches a handler without a socket, which a synctest bubble needs.
-type inMemory struct{ http.Handler }
-
-func (m inMemory) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Body == nil {
-		r.Body = http.NoBody
-	}
-	answer := httptest.NewRecorder()
-	m.ServeHTTP(answer, r)
-	return answer.Result(), nil
-}
-
 func TestLimiter_StripesOwn429SlowsEvenAnUncappedReplica(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		sim := stripesim.New(stripesim.Options{})
 		id, client := sim.AddCustomer(stripesim.Customer{}), New(Config{APIKey: "sk_test_simulated", BaseURL: "http://127.0.0.1"})
-		client.SetNetwork(inMemory{sim})
+		client.SetNetwork(stripesim.InMemory{Handler: sim})
 		const minHold, maxHold = 250 * time.Millisecond, 2 * time.Second
 		var waits []time.Duration
 		call := func() {
@@ -61,7 +47,7 @@ func TestLimiter_A429FromSearchHoldsAllOfSearchAndNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sim := stripesim.New(stripesim.Options{})
 		client := New(Config{APIKey: "sk_test_simulated", BaseURL: "http://127.0.0.1", RateLimit: 20})
-		client.SetNetwork(inMemory{sim})
+		client.SetNetwork(stripesim.InMemory{Handler: sim})
 		sim.FailNext(1, "GET", "/v1/charges/search", stripesim.RateLimitedBy("endpoint-rate"))
 		ctx, _ := WithPriority(t.Context(), ratelimit.Read)
 		var waits []time.Duration

@@ -3,6 +3,7 @@ package stripeapi
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/stripe/stripe-go/v79"
 )
@@ -174,6 +175,10 @@ type Event struct {
 	// Request is an object, and before API version 2017-05-25 an id.
 	Request json.RawMessage `json:"request"`
 }
+
+// EventsKept is how long Stripe lists an event, and so how far back a rebuild
+// finds every stamp.
+const EventsKept = 30 * 24 * time.Hour
 
 // Events lists those of these types.
 func (c *Client) Events(types ...string) List[Event] {

@@ -23,7 +23,7 @@ type readers struct {
 func newReaders(t *testing.T) *readers {
 	r := &readers{t: t, sim: stripesim.New(stripesim.Options{}), client: New(Config{APIKey: "sk_test_simulated", BaseURL: "http://127.0.0.1", RateLimit: 1})}
 	r.customer = r.sim.AddCustomer(stripesim.Customer{})
-	r.client.SetNetwork(inMemory{r.sim})
+	r.client.SetNetwork(stripesim.InMemory{Handler: r.sim})
 	return r
 }
 
