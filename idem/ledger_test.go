@@ -23,6 +23,7 @@ var (
 	refund = contract.Mutation{
 		Kind: contract.KindRefund, TargetRef: "ch_1", Amount: contract.Money{AmountMinor: 3000, Currency: "USD"}, Reason: "duplicate",
 	}
+	cancellation = contract.Mutation{Kind: contract.KindCancel, TargetRef: "sub_1"}
 )
 
 // fixture is a ledger on a Redis of its own, with a clock that stands still.
@@ -218,5 +219,15 @@ func TestRecord_LongHistoryKeepsItsTwoEnds(t *testing.T) {
 	}
 	if first, last := r.Steps[0].At, r.Steps[len(r.Steps)-1].At; len(r.Steps) != maxSteps || !first.Equal(epoch) || last.Sub(first) != 99*time.Second {
 		t.Errorf("got %+v", r.Steps)
+	}
+}
+
+func TestNewLedger_KeepsRecordsForTheRetentionGiven(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	f.Ledger = NewLedger(Config{Redis: f.redis, Namespace: "{test}", Retention: 2 * retention})
+	f.add("K", Refused)
+	if ttl := f.redis.TTL(t.Context(), f.recordKey("K")).Val(); ttl <= retention {
+		t.Errorf("it expires in %v", ttl)
 	}
 }

@@ -143,3 +143,26 @@ func TestWhyOpen_IsTheSameFromGetAndFromAList(t *testing.T) {
 		}
 	}
 }
+
+func TestRecords_StopsWhenRedisFailsOrTheCallerDoes(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	for i := range pageSize + 1 {
+		s.add(fmt.Sprint(i), Pending)
+	}
+	s.redis.HSet(t.Context(), s.recordKey("99"), "format", "2")
+	for _, err := range s.Records(t.Context(), Pending, epoch, epoch) {
+		wantError(t, err, ErrUnreadable)
+		break // the runtime panics if another is yielded
+	}
+
+	s.failing("hgetall")
+	yielded := 0
+	for _, err := range s.Records(t.Context(), Pending, epoch, epoch) {
+		wantError(t, err, ErrStore)
+		yielded++
+	}
+	if yielded != 1 {
+		t.Errorf("it yielded %d errors", yielded)
+	}
+}

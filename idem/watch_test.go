@@ -51,3 +51,20 @@ func TestWatch_CannotMarkCompleteWhatWasWipedUnderIt(t *testing.T) {
 		t.Errorf("a missing key gave %v", err)
 	}
 }
+
+func TestTakeWatch_RepeatedByTheClientKeepsTheTurn(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	for range 2 {
+		if reply, err := f.run(t.Context(), takeWatch, []string{f.controlKey()}, "token", "mine", "term", 60_000); err != nil || reply[0] != "ok" {
+			t.Fatalf("got %q, %v", reply, err)
+		}
+	}
+}
+
+func TestAwait_GivesUpOnWhatNeverHolds(t *testing.T) {
+	t.Parallel()
+	if setup(t).await(t.Context(), 300*time.Millisecond, func(control) bool { return false }) {
+		t.Error("it held")
+	}
+}

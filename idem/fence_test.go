@@ -1,0 +1,131 @@
+package idem
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"stripe-provider/contract"
+)
+
+func TestFence_IsStoredBeforeItLeavesAndHoldsTheLease(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.add("K", Sent)
+	s.advance(window)
+	heal := s.failing("field.fences 1")
+	wantError(t, s.machine.review(t.Context(), "K"), ErrStore)
+	_, err := s.machine.Resolve(t.Context(), "K")
+	wantError(t, err, ErrStore)
+	s.want(Sent, "check check", Stuck)
+	heal()
+
+	s.during = func(string) { s.touch() }
+	s.must(s.machine.review(t.Context(), "K"))
+	s.redis.HSet(t.Context(), s.recordKey("K"), "version", "first")
+	_, err = s.machine.Resolve(t.Context(), "K")
+	wantError(t, err, errStale)
+	s.want(Sent, "check check")
+
+	s.during = func(call string) {
+		if r, _ := s.Get(t.Context(), "K"); call == "fence" && (!r.leased() || r.fences != 1) {
+			t.Errorf("while fencing the record is %+v", r)
+		}
+	}
+	s.must(s.machine.review(t.Context(), "K"))
+	if s.want(Sent, "check fence fence", Stuck).leased() {
+		t.Error("the lease was kept")
+	}
+}
+
+func TestFence_LeavesALeasedKeyToItsWorker(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	r := s.add("K", Sent)
+	s.advance(window)
+	r.sentAt = s.now()
+	s.move(r, Sent, write{lease: leaseTerm})
+	s.must(s.machine.review(t.Context(), "K"))
+	if _, err := s.machine.Resolve(t.Context(), "K"); err == nil {
+		t.Error("it was resolved")
+	}
+	s.want(Sent, "check")
+}
+
+func TestFence_ThatMeetsAnApprovalRuleIsTheLast(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.add("K", Sent)
+	s.advance(window)
+	s.replies = []Reply{{Outcome: ApprovalRequired, Replayed: true}}
+	_ = s.execute()
+	s.want(Sent, "check fence", Stuck)
+	_ = s.execute()
+	s.want(Sent, "check", Stuck)
+	if !s.redis.HExists(t.Context(), s.controlKey(), "approval:first").Val() {
+		t.Error("the approval rule was forgotten")
+	}
+}
+
+func TestFence_AfterASendThatCameFirstSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.add("K", Sent)
+	s.findings, s.replies = []Finding{onHold, {}, passes}, []Reply{{Outcome: KeyMismatch}}
+	wantError(t, s.execute(), errSendBeatFence)
+	s.want(Sent, "check fence check", Stuck)
+	wantError(t, s.execute(), errSendBeatFence)
+	if why := s.WhyOpen(s.want(Sent, "check", Stuck)); !strings.Contains(why, "request log") {
+		t.Error(why)
+	}
+}
+
+func TestFence_KeepsItsAttemptsLeaseAndRecordsItsProof(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.add("K", Sent)
+	s.findings, s.replies = []Finding{onHold}, []Reply{{Outcome: Rejected, Replayed: true, RequestID: "req_1"}}
+	s.during = func(call string) {
+		s.advance(time.Second)
+		if r, _ := s.Get(t.Context(), "K"); !r.leaseUntil.Equal(epoch.Add(leaseTerm)) {
+			t.Errorf("at the %s the lease ends at %v", call, r.leaseUntil)
+		}
+	}
+	_ = s.execute()
+	if steps := s.want(Refused, "check fence").Steps; steps[len(steps)-2].RequestID != "req_1" {
+		t.Errorf("its steps are %+v", steps)
+	}
+}
+
+func TestFence_ThatIsCutShortRaisesNoAlert(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.add("K", Sent)
+	s.advance(window)
+	turn, outOfTime := context.WithCancel(t.Context())
+	defer outOfTime()
+	s.during = func(call string) {
+		if call == "fence" {
+			outOfTime()
+		}
+	}
+	s.must(s.machine.review(turn, "K"))
+	s.want(Sent, "check fence fence")
+}
+
+func TestFence_StampThatCannotBeStoredStopsIt(t *testing.T) {
+	t.Parallel()
+	stamp := Finding{Effect: new(effectOf("K", contract.StatusSucceeded))}
+	for calls, findings := range map[string][]Finding{"check": {stamp}, "check fence check": {passes, stamp}} {
+		s := newScript(t)
+		s.add("K", Sent)
+		s.findings, s.replies = findings, []Reply{{Outcome: KeyMismatch}}
+		s.failing("state succeeded")
+		r, err := s.machine.Resolve(t.Context(), "K")
+		if wantError(t, err, ErrStore); r.State != Sent {
+			t.Errorf("it is reported as %q", r.State)
+		}
+		s.want(Sent, calls)
+	}
+}
