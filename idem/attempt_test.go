@@ -70,6 +70,17 @@ func TestAttempt_WaitsForTodaysTotal(t *testing.T) {
 	s.must(err)
 }
 
+func TestAttempt_OverTheWholeLimitNeedsNoTotal(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.machine.ledger.cfg.DailyLimits = map[string]int64{"USD": refund.Amount.AmountMinor - 1}
+	s.redis.HDel(t.Context(), s.controlKey(), "complete", "total_on")
+	_ = s.execute()
+	if r := s.want(Refused, "check"); r.Refusal.Code != codeDailyLimit {
+		t.Errorf("it was refused as %s", r.Refusal.Code)
+	}
+}
+
 func TestOtherKeyInDoubt(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)

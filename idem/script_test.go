@@ -147,18 +147,18 @@ func (s *script) failing(part string) (heal func()) {
 
 // before runs do ahead of each Redis command whose text holds part.
 func (s *script) before(part string, do func()) {
-	s.redis.AddHook(&failingHook{part: part, instead: do})
+	s.redis.AddHook(&failingHook{part: part, do: do})
 }
 
 type failingHook struct {
-	part    string
-	instead func()
+	part string
+	do   func()
 }
 
 func (h *failingHook) fails(cmd redis.Cmder) bool {
 	matches := h.part != "" && strings.Contains(fmt.Sprint(cmd.Args()), h.part)
-	if matches && h.instead != nil {
-		h.instead()
+	if matches && h.do != nil {
+		h.do()
 		return false
 	}
 	return matches

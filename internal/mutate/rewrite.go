@@ -129,7 +129,7 @@ func add(mutants *[]mutant, m mutant) {
 
 var (
 	luaCondition = regexp.MustCompile(`\b(?:else)?if (.+?) then\b`)
-	luaWrite     = regexp.MustCompile(`(?m)^\s*(redis\.call\('(?:HSET|HDEL|HINCRBY|ZADD|ZREM|ZREMRANGEBYSCORE|PEXPIRE|SET)'.*\))$`)
+	luaWrite     = regexp.MustCompile(`(?:^\s*|\bthen |\belse )(redis\.call\('(?:HSET|HSETNX|HDEL|DEL|HINCRBY|ZADD|ZREM|ZREMRANGEBYSCORE|PEXPIRE|SET)'.*?\))(?: else| end|$)`)
 	luaChoice    = regexp.MustCompile(`^\s*(?:local )?\w+ = (.+?) and .+ or `)
 )
 

@@ -82,6 +82,7 @@ func TestCancellationBy_BelievesOnlyOurOwnRequest(t *testing.T) {
 		"no request at all":                   {atOnce, `null`, 1000, false},
 		"the merchant's own keyed request":    {atOnce, `{"id":"req_1","idempotency_key":"theirs"}`, 1000, false},
 		"a keyless update":                    {atEnd, keyless, 1000, false},
+		"a keyless end of a stamped one":      {`"status":"canceled","ended_at":1000,"metadata":{"chargeless_key":"K","chargeless_reason":"other"}`, keyless, 1000, false},
 		"a comment edited in afterwards":      {atOnce, keyless, 1060, false},
 		"a comment that is not a whole stamp": {`"status":"canceled","ended_at":1000,"cancellation_details":{"comment":"chargeless:K"}`, keyless, 1000, false},
 		"not cancelled":                       {`"status":"active","metadata":{"chargeless_key":"K"}`, ours, 1000, false},
@@ -128,5 +129,17 @@ func TestResumedOrChanged(t *testing.T) {
 		if got, err := ResumedOrChanged(t.Context(), api, "sub_1", now); got != tc.want || err != nil || len(sim.Requests()) != 2 {
 			t.Errorf("%s gave %t, %v after %d calls", name, got, err, len(sim.Requests()))
 		}
+	}
+}
+
+func TestEvents_ThatCannotBeReadAreAnError(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	const page = `{"data":[{"id":"evt_1","data":{"object":{"id":1}}}]}`
+	sim.FailNext(2, http.MethodGet, "/v1/events", stripesim.Fault{Reject: &stripesim.Error{Status: http.StatusOK, Body: page}})
+	_, searchErr := ResumedOrChanged(t.Context(), api, "sub_1", now)
+	_, _, scanErr := NewScan(0, true).Read(t.Context(), api, Part{Events: true}, false)
+	if !errors.Is(searchErr, stripeapi.ErrUnexpectedAnswer) || !errors.Is(scanErr, stripeapi.ErrUnexpectedAnswer) {
+		t.Errorf("the search gave %v, and the scan %v", searchErr, scanErr)
 	}
 }
