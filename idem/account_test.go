@@ -65,3 +65,12 @@ func TestAddAPIKey_TakesOverOnlyALedgerInWhichNothingRan(t *testing.T) {
 		}
 	}
 }
+
+func TestAddAPIKey_ThatAnotherReplicaHasAddedKeepsTheLedger(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.must(s.machine.ledger.verifyAccount(t.Context()))
+	if status, err := s.Status(t.Context()); err != nil || !status.Complete {
+		t.Errorf("the status is %+v, %v", status, err)
+	}
+}

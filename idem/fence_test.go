@@ -55,16 +55,18 @@ func TestFence_LeavesALeasedKeyToItsWorker(t *testing.T) {
 
 func TestFence_ThatMeetsAnApprovalRuleIsTheLast(t *testing.T) {
 	t.Parallel()
-	s := newScript(t)
-	s.add("K", Sent)
-	s.advance(window)
-	s.replies = []Reply{{Outcome: ApprovalRequired, Replayed: true}}
-	_ = s.execute()
-	s.want(Sent, "check fence", Stuck)
-	_ = s.execute()
-	s.want(Sent, "check", Stuck)
-	if !s.redis.HExists(t.Context(), s.controlKey(), "approval:first").Val() {
-		t.Error("the approval rule was forgotten")
+	for _, replayed := range []bool{false, true} {
+		s := newScript(t)
+		s.add("K", Sent)
+		s.advance(window)
+		s.replies = []Reply{{Outcome: ApprovalRequired, Replayed: replayed}}
+		_ = s.execute()
+		s.want(Sent, "check fence", Stuck)
+		_ = s.execute()
+		s.want(Sent, "check", Stuck)
+		if !s.redis.HExists(t.Context(), s.controlKey(), "approval:first").Val() {
+			t.Error("the approval rule was forgotten")
+		}
 	}
 }
 
@@ -127,5 +129,53 @@ func TestFence_StampThatCannotBeStoredStopsIt(t *testing.T) {
 			t.Errorf("it is reported as %q", r.State)
 		}
 		s.want(Sent, calls)
+	}
+}
+
+// guardedCancellation leaves K a cancellation in doubt, which a hold has kept
+// from being resent for so long that a review would fence it.
+func guardedCancellation(t *testing.T) (*script, Record) {
+	t.Helper()
+	s := newScript(t)
+	s.replies = []Reply{{Err: errOutage}}
+	_, _ = s.machine.Execute(t.Context(), "K", cancellation)
+	s.advance(window + resendGrace)
+	s.findings = []Finding{onHold}
+	return s, s.want(Sent, "check send check")
+}
+
+func TestFence_LeavesAloneAPlanThatCannotBeFenced(t *testing.T) {
+	t.Parallel()
+	s, before := guardedCancellation(t)
+	s.toFence = nil
+	s.must(s.machine.review(t.Context(), "K"))
+	if after := s.want(Sent, "check", Stuck); after.version != before.version {
+		t.Errorf("the record became %+v", after)
+	}
+}
+
+func TestFence_DoesNotLiftTheHaltOfACancellation(t *testing.T) {
+	t.Parallel()
+	s, _ := guardedCancellation(t)
+	s.must(s.machine.review(t.Context(), "K"))
+	s.want(Sent, "check fence fence", Stuck)
+
+	s.findings, s.replies = []Finding{passes}, []Reply{{Outcome: KeyMismatch}}
+	for range 3 {
+		_, _ = s.machine.Execute(t.Context(), "K", cancellation)
+	}
+	s.want(Sent, "check send check fence check check", Stuck)
+}
+
+func TestFence_ByAReviewDoesNotBlameAnotherKeyInDoubt(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.add("K", Sent)
+	s.add("another", Sent)
+	s.advance(window + resendGrace)
+	s.replies = []Reply{replayed}
+	s.must(s.machine.review(t.Context(), "K"))
+	if r := s.want(Refused, "check fence"); *r.Refusal != refusalLate {
+		t.Errorf("it was refused as %s", r.Refusal.Code)
 	}
 }

@@ -165,3 +165,15 @@ func TestContinueReview_ChecksEachKeyOnceBesideOneThatCannotBeRead(t *testing.T)
 		s.want("", calls)
 	}
 }
+
+func TestReviewOpen_ChecksKeysOfOneInstantInEveryState(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	for _, state := range []State{Claimed, Sent, Pending} {
+		s.add(string(state), state)
+	}
+	s.advance(time.Minute)
+	s.refundErr = errOutage
+	wantError(t, s.machine.ReviewOpen(t.Context(), epoch, s.now()), errOutage)
+	s.want("", "check check refund")
+}

@@ -38,6 +38,7 @@ type script struct {
 	machine *Machine
 
 	apiKey    string
+	toFence   []string
 	findings  []Finding
 	replies   []Reply
 	refundErr error
@@ -52,7 +53,7 @@ type script struct {
 
 func newScript(t *testing.T) *script {
 	t.Helper()
-	s := &script{fixture: setup(t), apiKey: "first", findings: []Finding{passes}, replies: []Reply{rejected}, during: func(string) {}}
+	s := &script{fixture: setup(t), apiKey: "first", toFence: []string{"K"}, findings: []Finding{passes}, replies: []Reply{rejected}, during: func(string) {}}
 	s.cfg.Notify = func(c Change, _ Record) {
 		if c != Moved {
 			s.changes = append(s.changes, c)
@@ -102,7 +103,7 @@ func (s *script) Send(context.Context, string, contract.Mutation, json.RawMessag
 	return next(s, "send", &s.replies)
 }
 
-func (s *script) KeysToFence(json.RawMessage) []string { return []string{"K"} }
+func (s *script) KeysToFence(json.RawMessage) []string { return s.toFence }
 
 func (s *script) Fence(context.Context, string, func() bool) Reply {
 	return next(s, "fence", &s.replies)
