@@ -160,7 +160,17 @@ func TestCheckCancel_SnapshotIsOfThePeriodAndTheItems(t *testing.T) {
 	}
 }
 
-func TestRefundEffects_LeaveOutARefundOfNoCharge(t *testing.T) {
+func TestCheckCancel_WithNoSnapshotGoesByThePeriodsStart(t *testing.T) {
 	t.Parallel()
-	wantEqual(t, "effects", RefundEffects([]*stripe.Refund{{Amount: 1, Currency: "usd", Metadata: map[string]string{keyField: "K"}}}), nil)
+	for start, want := range map[int64][]contract.Code{checkedAt: nil, checkedAt + 1: {"x_subscription_changed"}} {
+		f := CancelFacts{Subscription: activeSubscription(), Retry: &Retry{ReceivedAt: time.Unix(checkedAt, 0)}}
+		f.Subscription.CurrentPeriodStart = start
+		wantEqual(t, "refusals", codesOf(Options{}.CheckCancel(f, "K", contract.Mutation{})), want)
+	}
+}
+
+func TestCheckCancel_NoGuardAppliesToAnEndedSubscription(t *testing.T) {
+	t.Parallel()
+	f := CancelFacts{Subscription: &stripe.Subscription{Status: "canceled"}, Retry: &Retry{}, ChangedSinceReceipt: true}
+	wantEqual(t, "refusals", codesOf(Options{}.CheckCancel(f, "K", contract.Mutation{})), []contract.Code{contract.AlreadyCanceled})
 }

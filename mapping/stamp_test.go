@@ -118,3 +118,22 @@ func TestEndingBeforeThePeriodDoesIsAtOnceWhateverTheFlag(t *testing.T) {
 		wantEqual(t, "at_period_end", effects[0].Request.AtPeriodEnd, atPeriodEnd)
 	}
 }
+
+func TestOnlyTheNewestStampOfAnEndedSubscriptionIsAtOnce(t *testing.T) {
+	t.Parallel()
+	for status, want := range map[stripe.SubscriptionStatus][2]bool{"canceled": {false, true}, "active": {true, true}} {
+		effects := CancelEffects(&stripe.Subscription{
+			Status: status, CancellationDetails: &stripe.SubscriptionCancellationDetails{Comment: "chargeless:new other\nchargeless:old other"},
+		})
+		wantEqual(t, "at_period_end", [2]bool{effects[0].Request.AtPeriodEnd, effects[1].Request.AtPeriodEnd}, want)
+	}
+}
+
+func TestRefundEffects_LeaveOutWhatWeCouldNotHaveMade(t *testing.T) {
+	t.Parallel()
+	stamp := map[string]string{keyField: "K"}
+	wantEqual(t, "effects", RefundEffects([]*stripe.Refund{
+		{Amount: 1, Currency: "usd", Metadata: stamp},
+		{Amount: 1, Currency: "ugx", Metadata: stamp, Charge: &stripe.Charge{ID: "ch_1"}},
+	}), nil)
+}

@@ -141,6 +141,7 @@ func TestFollowUp_ThatCannotBeFinishedAlertsAndLeavesTheAnswer(t *testing.T) {
 		"rejected":          {stripesim.Refused("nope"), 2},
 		"awaiting approval": {stripesim.ApprovalRequired(403), 1},
 		"an outage":         {stripesim.BadGateway(), 14},
+		"a stored 500":      {stripesim.ServerError(stripesim.WorkNone), 14},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -137,6 +137,7 @@ func TestRebuild_OutlivesItsEventCursor(t *testing.T) {
 	w.wipe()
 
 	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{After: func() { w.clock.advance(time.Hour) }})
+	w.watch() // the hour ends this turn
 	w.watch()
 	w.wantLedgerComplete(true)
 	if pages := w.sim.RequestsTo(http.MethodGet, "/v1/events"); len(pages) != 3 || pages[1].Status != http.StatusBadRequest {

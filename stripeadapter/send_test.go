@@ -52,6 +52,48 @@ func TestSend_A200AboutSomethingElseProvesNothing(t *testing.T) {
 	}
 }
 
+// sendOnce plans and sends K with no ledger, and counts the send's calls to Stripe.
+func (w *world) sendOnce(request contract.Mutation) (_ idem.Reply, calls int) {
+	w.t.Helper()
+	found, err := w.adapter.account.Look(w.t.Context(), "K", request)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	w.sim.ResetRequests()
+	return w.adapter.account.Send(w.t.Context(), "K", request, found.Plan, func() bool { return true }), len(w.sim.Requests())
+}
+
+func TestSend_RefundIsTheKeysEvenIfItsAnswerShowsNoStamp(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	request := contract.Mutation{Kind: contract.KindRefund, TargetRef: w.charge(100), Amount: contract.Money{AmountMinor: 1, Currency: "USD"}, Reason: "other"}
+	w.failRefundSends(answering(`{"id":"re_1","charge":%q,"amount":1,"currency":"usd","status":"succeeded"}`, request.TargetRef))
+	got, _ := w.sendOnce(request)
+	wantField(t, "key", got.Effect.Key, "K")
+	wantField(t, "request", got.Effect.Request, request)
+}
+
+func TestSend_WhatTheReleaseOfAScheduleIsTold(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		fault stripesim.Fault
+		want  idem.Outcome
+		calls int
+	}{
+		"200":                       {stripesim.Fault{}, idem.Executed, 2},
+		"403":                       {stripesim.Rejected(http.StatusForbidden, ""), idem.NotRun, 1},
+		"approval_required, in 200": {stripesim.ApprovalRequired(http.StatusOK), idem.ApprovalRequired, 1},
+		"a first rejection":         {stripesim.Refused("nope"), idem.Rejected, 2},
+	} {
+		w, subscription := newScheduledWorld(t)
+		w.sim.FailNext(1, http.MethodPost, "/v1/subscription_schedules/", tc.fault)
+		got, calls := w.sendOnce(contract.Mutation{Kind: contract.KindCancel, TargetRef: subscription, AtPeriodEnd: true, Reason: "other"})
+		if got.Outcome != tc.want || got.Replayed || got.RequestID == "" || calls != tc.calls {
+			t.Errorf("%s gave %+v after %d calls", name, got, calls)
+		}
+	}
+}
+
 func TestProcessor_DoesNothingThatItDoesNotUnderstand(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -63,6 +105,7 @@ func TestProcessor_DoesNothingThatItDoesNotUnderstand(t *testing.T) {
 	}{{"payout", plan + "]"}, {contract.KindRefund, "[]"}, {contract.KindRefund, plan + ",1]"}} {
 		wantField(t, tc.plan, account.Send(t.Context(), "K", contract.Mutation{Kind: tc.kind}, json.RawMessage(tc.plan), always).Outcome, idem.NotRun)
 	}
+	wantField(t, "keys to fence", account.KeysToFence(json.RawMessage(`[{"method":"POST","idempotency_key":1}]`)), nil)
 	_, checking := account.Look(t.Context(), "K", contract.Mutation{Kind: "payout", TargetRef: w.charge(100)})
 	_, following := account.FollowUp(t.Context(), idem.Record{}, idem.FollowUp{Kind: "from a later release"}, always)
 	if checking == nil || following == nil {

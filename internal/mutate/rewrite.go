@@ -136,6 +136,9 @@ var (
 // addLua adds the mutants of the Lua in source: a condition made false or with
 // one term dropped, and a write left out.
 func addLua(path, source string, mutants *[]mutant) {
+	if !strings.HasSuffix(path, ".lua") && !strings.Contains(source, "redis.NewScript(") {
+		return // a sentence can have "if" and "then" too
+	}
 	for line := range strings.SplitSeq(source, "\n") {
 		change := func(from, to string) {
 			name := fmt.Sprintf("%s Lua: %s → %s", path, from, cmp.Or(to, "skipped"))

@@ -1,16 +1,18 @@
 package stamps
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/mapping"
 )
 
 func setup(t *testing.T) (*stripesim.Sim, *stripeapi.Client, time.Time) {
@@ -26,12 +28,16 @@ func addSubscription(sim *stripesim.Sim) string {
 	return sim.AddSubscription(stripesim.Subscription{Customer: sim.AddCustomer(stripesim.Customer{})})
 }
 
+func answering(body string) stripesim.Fault {
+	return stripesim.Fault{Reject: &stripesim.Error{Status: http.StatusOK, Body: body}}
+}
+
 func TestScan_ThatMakesNoProgressEndsWithAnError(t *testing.T) {
 	t.Parallel()
 	const samePage = `{"has_more":true,"data":[{"id":"evt_1","created":1792054800,"data":{"object":{}}}]}`
 	for name, fault := range map[string]stripesim.Fault{
 		"the cursor is rejected": stripesim.Rejected(http.StatusBadRequest, ""),
-		"the cursor is ignored":  {Reject: &stripesim.Error{Status: http.StatusOK, Body: samePage}},
+		"the cursor is ignored":  answering(samePage),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -61,85 +67,83 @@ func TestScan_ThatMakesNoProgressEndsWithAnError(t *testing.T) {
 	}
 }
 
-func TestCancellationBy_BelievesOnlyOurOwnRequest(t *testing.T) {
+// twoEvents is a page that takes 100 s. Its older event is of a refund made at 50.
+const twoEvents = `{"has_more":true,"data":[
+	{"id":"evt_2","created":1100,"data":{"object":{}}},
+	{"id":"evt_1","created":1000,"data":{"object":{"id":"re_1","object":"refund","created":50}}}]}`
+
+func TestRead_SplitsOnlyALongRangeAndOnlyIfAsked(t *testing.T) {
 	t.Parallel()
-	const (
-		atOnce  = `"status":"canceled","ended_at":1000,"current_period_end":5000,"cancellation_details":{"comment":"chargeless:K other"}`
-		atEnd   = `"status":"active","cancel_at_period_end":true,"current_period_end":5000,"metadata":{"chargeless_key":"K","chargeless_reason":"other"}`
-		ours    = `{"id":"req_1","idempotency_key":"K"}`
-		keyless = `{"id":"req_1","idempotency_key":null}`
-	)
-	for name, tc := range map[string]struct {
-		object, request string
-		at              int64
-		want            bool
+	rest := func(from int64) Part { return Part{Events: true, From: from, To: 1000, After: "evt_1"} }
+	for _, tc := range []struct {
+		from  int64
+		split bool
+		want  []Part
 	}{
-		"at once":                             {atOnce, ours, 1000, true},
-		"at the period's end":                 {atEnd, ours, 1000, true},
-		"a DELETE whose key is not recorded":  {atOnce, keyless, 1000, true},
-		"the same, in an old API version":     {atOnce, `"req_1"`, 1000, true},
-		"the portal":                          {atOnce, `{"id":null,"idempotency_key":null}`, 1000, false},
-		"no request at all":                   {atOnce, `null`, 1000, false},
-		"the merchant's own keyed request":    {atOnce, `{"id":"req_1","idempotency_key":"theirs"}`, 1000, false},
-		"a keyless update":                    {atEnd, keyless, 1000, false},
-		"a keyless end of a stamped one":      {`"status":"canceled","ended_at":1000,"metadata":{"chargeless_key":"K","chargeless_reason":"other"}`, keyless, 1000, false},
-		"a comment edited in afterwards":      {atOnce, keyless, 1060, false},
-		"a comment that is not a whole stamp": {`"status":"canceled","ended_at":1000,"cancellation_details":{"comment":"chargeless:K"}`, keyless, 1000, false},
-		"not cancelled":                       {`"status":"active","metadata":{"chargeless_key":"K"}`, ours, 1000, false},
+		{800, true, []Part{rest(900), {Events: true, From: 800, To: 899}}},
+		{801, true, []Part{rest(801)}},
+		{800, false, []Part{rest(800)}},
 	} {
-		var (
-			e stripeapi.Event
-			o Object
-		)
-		raw := fmt.Appendf(nil, `{"created":%d,"request":%s,"data":{"object":{"id":"sub_1",%s}}}`, tc.at, tc.request, tc.object)
-		if err := errors.Join(json.Unmarshal(raw, &e), json.Unmarshal(e.Data.Object, &o)); err != nil {
-			t.Fatal(err)
+		sim, api, _ := setup(t)
+		sim.FailNext(1, http.MethodGet, "/v1/events", answering(twoEvents))
+		_, left, err := NewScan(50, true).Read(t.Context(), api, Part{Events: true, From: tc.from}, tc.split)
+		if err != nil || !slices.Equal(left, tc.want) {
+			t.Errorf("from %d it left %+v, %v", tc.from, left, err)
 		}
-		if got := cancellationBy(&e, o); (len(got) == 1) != tc.want {
-			t.Errorf("%s gave %+v", name, got)
+		if calls := len(sim.Requests()); calls != 1 {
+			t.Errorf("it made %d calls, though the list of refunds shows this one", calls)
 		}
 	}
 }
 
-func TestResumedOrChanged(t *testing.T) {
+func TestRead_ThatFailsGivesTheCauseAndKeepsItsPlace(t *testing.T) {
 	t.Parallel()
+	const refund = `{"id":"evt_1","created":900,"data":{"object":{"id":"re_1","object":"refund"}}}`
+	pageOf := func(events ...string) stripesim.Fault {
+		return answering(fmt.Sprintf(`{"has_more":true,"data":[%s]}`, strings.Join(events, ",")))
+	}
+	rejected := stripesim.Rejected(http.StatusBadRequest, "nope")
 	for name, tc := range map[string]struct {
-		previous, object string
-		want             bool
+		page        stripesim.Fault
+		after, want string
 	}{
-		"the flag cleared":     {`"cancel_at_period_end":true`, `"id":"sub_1"`, true},
-		"the date cleared":     {`"cancel_at":5000`, `"id":"sub_1"`, true},
-		"the date moved":       {`"cancel_at":5000`, `"id":"sub_1","cancel_at":6000`, false},
-		"the date made a flag": {`"cancel_at":5000`, `"id":"sub_1","cancel_at_period_end":true`, false},
-		"no longer paused":     {`"status":"paused"`, `"id":"sub_1"`, true},
-		"collected again":      {`"pause_collection":{}`, `"id":"sub_1"`, true},
-		"paused otherwise":     {`"pause_collection":{}`, `"id":"sub_1","pause_collection":{}`, false},
-		"a new plan":           {`"items":{}`, `"id":"sub_1"`, true},
-		"new metadata":         {`"metadata":{}`, `"id":"sub_1"`, false},
-		"someone else's":       {`"items":{}`, `"id":"sub_2"`, false},
+		"the first page":  {rejected, "", ""},
+		"its first event": {pageOf(refund), "", ""},
+		"a later event": {
+			pageOf(`{"id":"evt_3","created":1001,"data":{"object":{}}}`, `{"id":"evt_2","created":1000,"data":{"object":{}}}`, refund), "evt_4", "evt_2",
+		},
 	} {
+		sim, api, _ := setup(t)
+		sim.FailNext(1, http.MethodGet, "/v1/events", tc.page)
+		sim.FailNext(1, http.MethodGet, "/v1/refunds", rejected)
+		_, left, err := NewScan(1, true).Read(t.Context(), api, Part{Events: true, After: tc.after}, true)
+		if !stripeapi.HasVerdict(err, mapping.Rejected) || len(left) != 1 || left[0].After != tc.want {
+			t.Errorf("a failure at %s left %+v, %v", name, left, err)
+		}
+	}
+}
+
+func TestRead_AsksForNewsOfRefundsOnlyInASweep(t *testing.T) {
+	t.Parallel()
+	for _, sweep := range []bool{false, true} {
 		sim, api, now := setup(t)
-		// A harmless event follows, on a page of its own.
-		for _, body := range []string{
-			fmt.Sprintf(`{"has_more":true,"data":[{"id":"evt_2","data":{"object":{%s},"previous_attributes":{%s}}}]}`, tc.object, tc.previous),
-			`{"data":[{"id":"evt_1","data":{"object":{"id":"sub_1"}}}]}`,
-		} {
-			sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{Reject: &stripesim.Error{Status: http.StatusOK, Body: body}})
-		}
-		if got, err := ResumedOrChanged(t.Context(), api, "sub_1", now); got != tc.want || err != nil || len(sim.Requests()) != 2 {
-			t.Errorf("%s gave %t, %v after %d calls", name, got, err, len(sim.Requests()))
+		scan := NewScan(now.Unix(), sweep)
+		for i, news := range []string{stripeapi.ExpandFailure, "refund.failed"} {
+			_, _, err := scan.Read(t.Context(), api, scan.Parts[i], false)
+			if asked := sim.Requests()[i].Form.Encode(); err != nil || strings.Contains(asked, news) != sweep {
+				t.Errorf("with sweep %t it asked for %s (%v)", sweep, asked, err)
+			}
 		}
 	}
 }
 
-func TestEvents_ThatCannotBeReadAreAnError(t *testing.T) {
+func TestSince_StopsWhenItsCallerDoes(t *testing.T) {
 	t.Parallel()
 	sim, api, now := setup(t)
-	const page = `{"data":[{"id":"evt_1","data":{"object":{"id":1}}}]}`
-	sim.FailNext(2, http.MethodGet, "/v1/events", stripesim.Fault{Reject: &stripesim.Error{Status: http.StatusOK, Body: page}})
-	_, searchErr := ResumedOrChanged(t.Context(), api, "sub_1", now)
-	_, _, scanErr := NewScan(0, true).Read(t.Context(), api, Part{Events: true}, false)
-	if !errors.Is(searchErr, stripeapi.ErrUnexpectedAnswer) || !errors.Is(scanErr, stripeapi.ErrUnexpectedAnswer) {
-		t.Errorf("the search gave %v, and the scan %v", searchErr, scanErr)
+	for range Since(t.Context(), api, now) {
+		break
+	}
+	if calls := len(sim.Requests()); calls != 1 {
+		t.Errorf("it made %d calls", calls)
 	}
 }

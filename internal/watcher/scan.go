@@ -93,9 +93,9 @@ func (t *turn) begin(scan *stamps.Scan) {
 
 // scan reads rounds of pages until the scan ends, fails or runs out of time.
 func (t *turn) scan(ctx context.Context) (unfinished bool, err error) {
-	p, began := &t.progress, time.Now()
+	p, began := &t.progress, t.cfg.Now()
 	for p.Scan != nil && !t.now.Before(p.NextSweep) {
-		if time.Since(began) > scanBudget {
+		if t.cfg.Now().Sub(began) > scanBudget {
 			return true, nil
 		}
 		if err := t.readRound(ctx); err != nil {

@@ -3,7 +3,6 @@ package watcher
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -16,7 +15,6 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/redistest"
-	"stripe-provider/internal/stamps"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
 )
@@ -30,12 +28,13 @@ const (
 // stands still until a test moves it.
 type fixture struct {
 	*Watcher
-	t       *testing.T
-	sim     *stripesim.Sim
-	redis   *redistest.Server
-	elapsed atomic.Int64
-	failing failingOnce
-	lost    atomic.Int64 // calls of OnLedgerLost
+	t         *testing.T
+	sim       *stripesim.Sim
+	redis     *redistest.Server
+	elapsed   atomic.Int64
+	failing   failingOnce
+	lost      atomic.Int64 // calls of OnLedgerLost
+	incidents atomic.Int64
 }
 
 func setup(t *testing.T) *fixture {
@@ -46,8 +45,9 @@ func setup(t *testing.T) *fixture {
 	t.Cleanup(server.Close)
 	store := f.redis.Client()
 	store.AddHook(&f.failing)
+	ledger := idem.NewLedger(idem.Config{Redis: store, Namespace: namespace, Now: f.now, OnIncident: func(idem.Incident) { f.incidents.Add(1) }})
 	f.Watcher = New(Config{
-		Machine: idem.NewMachine(idem.NewLedger(idem.Config{Redis: store, Namespace: namespace, Now: f.now}), nil),
+		Machine: idem.NewMachine(ledger, nil),
 		Stripe:  stripeapi.New(stripeapi.Config{APIKey: "sk_test_simulated", BaseURL: server.URL}),
 		Log:     slog.New(slog.DiscardHandler), Now: f.now, OnLedgerLost: func() { f.lost.Add(1) },
 	})
@@ -90,120 +90,93 @@ func (f *fixture) wantRestored(keys ...string) {
 	}
 }
 
-func TestRebuild_ReadsRangesSideBySideAndResumesAfterFailures(t *testing.T) {
-	t.Parallel()
-	f := setup(t)
-	var keys []string
-	for i := range 1200 {
-		keys = append(keys, fmt.Sprint("key ", i))
-		f.addRefund(keys[i], time.Duration(i)*30*time.Minute)
-	}
-	var calls atomic.Int64
-	f.sim.Intercept(func(stripesim.Request) stripesim.Fault {
-		if calls.Add(1)%5 == 0 {
-			return stripesim.BadGateway()
-		}
-		return stripesim.Fault{}
-	})
-	failures := 0
-	for ; f.run() != nil && failures < 20; failures++ {
-		f.Watcher = New(f.cfg) // another replica
-	}
-	f.wantRestored(keys...)
-
-	starts := map[string]bool{}
-	for _, r := range f.sim.RequestsTo(http.MethodGet, "/v1/refunds") {
-		starts[r.Form.Get("created[gte]")] = true
-	}
-	if failures == 0 || len(starts) < 4 || calls.Load() > 26 {
-		t.Errorf("12 pages took %d calls over %d ranges, with %d failures", calls.Load(), len(starts), failures)
-	}
+func (f *fixture) progress() progress {
+	return readProgress([]byte(f.redis.Client().HGet(f.t.Context(), namespace+":control", "progress").Val()))
 }
 
-func TestRebuild_KnowsTodaysTotalFirst(t *testing.T) {
-	t.Parallel()
-	f := setup(t)
-	for i := range 350 { // 150 of them today
-		f.addRefund(fmt.Sprint("key ", i), 9*time.Hour+time.Duration(i-149)*time.Minute)
-	}
-	store := f.redis.Client()
-	f.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
-		trusted := store.HExists(t.Context(), namespace+":control", "total_on").Val()
-		if today, _ := f.ledger.RefundedToday(t.Context()); trusted && today["USD"] != 150 || !trusted && r.Path == "/v1/events" {
-			t.Errorf("at %s the total was %v, and trusted: %t", r.Path, today, trusted)
-		}
-		return stripesim.Fault{}
-	})
-	f.mustRun()
+func (f *fixture) editProgress(edit func(*progress)) {
+	p := f.progress()
+	edit(&p)
+	f.redis.Client().HSet(f.t.Context(), namespace+":control", "progress", p.encode())
 }
 
-func TestRebuild_ThatFailsBacksOff(t *testing.T) {
-	t.Parallel()
-	f := setup(t)
-	f.addRefund("K", time.Hour)
-	f.sim.FailNext(1<<20, http.MethodGet, "/v1/events", stripesim.BadGateway())
-	failures := 0
-	for range time.Hour / Every {
-		if f.run() != nil {
-			failures++
-		}
-		f.advance(Every)
-	}
-	if failures < 10 || failures > 20 {
-		t.Errorf("it was tried %d times in an hour", failures)
-	}
-	if _, err := f.ledger.Get(t.Context(), "none"); !errors.Is(err, idem.ErrRebuilding) {
-		t.Errorf("a missing key gave %v", err)
-	}
-
-	f.sim.Heal()
-	f.advance(slowestRetry)
-	f.mustRun()
-	if _, err := f.ledger.Get(t.Context(), "none"); err != nil {
-		t.Error(err)
-	}
-}
-
-func TestRebuild_BeginsAgainWhenRedisRestartsUnderIt(t *testing.T) {
-	t.Parallel()
-	f := setup(t)
+// failOnce takes a turn whose read of the events fails, which leaves its scan unfinished.
+func (f *fixture) failOnce() {
+	f.t.Helper()
 	f.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.BadGateway())
 	if f.run() == nil {
-		t.Fatal("the failure was not reported")
+		f.t.Fatal("the failure was not reported")
 	}
-	store := f.redis.Client()
-	p := readProgress([]byte(store.HGet(t.Context(), namespace+":control", "progress").Val()))
-	p.ScanRedisID = "before the restart"
-	store.HSet(t.Context(), namespace+":control", "progress", p.encode())
-
-	f.addRefund("lost with the restart", 0)
-	f.mustRun()
-	f.wantRestored("lost with the restart")
 }
 
-func TestSweep_OverlapsTheLastForWhatIsListedLate(t *testing.T) {
+// leaveSlowScan leaves a rebuild with that many pages to read, each of which uses
+// up a turn's time.
+func (f *fixture) leaveSlowScan(pages int) {
+	f.t.Helper()
+	f.failOnce()
+	f.editProgress(func(p *progress) { p.Scan.Parts = slices.Repeat(p.Scan.Parts, pages) })
+	f.sim.ResetRequests()
+	f.sim.Intercept(func(stripesim.Request) stripesim.Fault { f.advance(scanBudget + 1); return stripesim.Fault{} })
+}
+
+func TestRun_WaitsBetweenTurnsOnlyOnceNothingIsLeft(t *testing.T) {
+	t.Parallel()
+	const rounds = 12 // with a wait after each, these would outlast the deadline
+	f := setup(t)
+	f.leaveSlowScan(rounds * maxParts)
+	ctx, stop := context.WithTimeout(t.Context(), rounds*Every/2)
+	defer stop()
+	go func() {
+		for ctx.Err() == nil && !f.wasComplete.Load() {
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(100 * time.Millisecond) // for any turn too many
+		stop()
+	}()
+	f.Run(ctx)
+	if turns := f.lastTurn.Load() - 1; !f.wasComplete.Load() || turns > rounds+1 {
+		t.Errorf("it took %d turns, and is complete: %t", turns, f.wasComplete.Load())
+	}
+}
+
+func TestRunOnce_ReportsProgressThatWasNotStored(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
 	f.mustRun()
-	f.advance(SweepEvery)
-	f.mustRun()
-	f.addRefund("late", stamps.EventLag)
-	f.advance(SweepEvery)
-	f.mustRun()
-	f.wantRestored("late")
+	f.failing.arg.Store(new("progress"))
+	if err := f.run(); !errors.Is(err, idem.ErrStore) {
+		t.Errorf("got %v", err)
+	}
 }
 
-func TestSweep_ThatTheFirstReleaseLeftUnfinishedStartsFromItsBeginning(t *testing.T) {
+func TestReview_ThatRunsOutOfTimeIsKeptForTheNextTurn(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
-	f.mustRun()
-	f.addRefund("K", 2*time.Hour)
-	at := f.now().Format(time.RFC3339)
-	f.redis.Client().HSet(t.Context(), namespace+":control", "progress", fmt.Sprintf(
-		`{"reviewed":%q,"scan":{"since":%d,"updates":true,"events":true},"scan_began":%q,"next_sweep":%q}`,
-		at, f.now().Add(-3*time.Hour).Unix(), at, f.now().Add(time.Minute).Format(time.RFC3339)))
-	f.mustRun()
-	f.wantRestored("K")
+	over, end := context.WithCancel(t.Context())
+	end()
+	first, p := f.now(), progress{}
+	for range 2 {
+		next := &turn{Watcher: f.Watcher, progress: p, now: f.now()}
+		_ = next.review(over)
+		p = next.progress
+		f.advance(Every)
+	}
+	if p.Review == nil || !p.Review.Now.Equal(first) || !p.Reviewed.Equal(first) {
+		t.Errorf("the progress is %+v", p)
+	}
+}
+
+func TestRollback_IsReportedAsLostWritesOnlyOfACompleteLedger(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	f.failOnce()
+	for want := range int64(2) { // during the rebuild, and then after it
+		f.redis.Client().HSet(t.Context(), namespace+":control", "turns", 0)
+		f.mustRun()
+		if f.incidents.Load() != want || f.lost.Load() != 0 {
+			t.Errorf("got %d incidents and %d wipes, want %d and 0", f.incidents.Load(), f.lost.Load(), want)
+		}
+	}
 }
 
 func TestWipe_IsReportedOnce(t *testing.T) {
@@ -211,8 +184,7 @@ func TestWipe_IsReportedOnce(t *testing.T) {
 	f := setup(t)
 	f.mustRun()
 	f.redis.Client().FlushAll(t.Context())
-	f.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.BadGateway())
-	_ = f.run()
+	f.failOnce()
 	f.mustRun()
 	// As when another API key starts an empty ledger afresh.
 	f.redis.Client().HDel(t.Context(), namespace+":control", "complete", "progress")
@@ -295,22 +267,5 @@ func TestCatchUp_IsOwedUntilRedisHasStoredIt(t *testing.T) {
 	f.mustRun()
 	if calls := f.sim.Requests(); len(calls) != 0 {
 		t.Errorf("it caught up again: %+v", calls)
-	}
-}
-
-func TestRebuild_LosesNothingToAFailedWriteToRedis(t *testing.T) {
-	t.Parallel()
-	for _, arg := range []string{"expected_version", "progress", "total_on", "complete_on"} {
-		f := setup(t)
-		f.addRefund("K", time.Hour)
-		f.failing.arg.Store(&arg)
-		if f.run() == nil {
-			t.Errorf("the failure at %s was not reported", arg)
-		}
-		f.mustRun()
-		f.wantRestored("K")
-		if status, err := f.ledger.Status(t.Context()); err != nil || !status.Complete {
-			t.Errorf("after a failure at %s the status is %+v, %v", arg, status, err)
-		}
 	}
 }

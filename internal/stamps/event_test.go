@@ -1,0 +1,107 @@
+package stamps
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/stripe/stripe-go/v79"
+
+	"stripe-provider/internal/stripeapi"
+)
+
+func TestCancellationBy_BelievesOnlyOurOwnRequest(t *testing.T) {
+	t.Parallel()
+	const (
+		atOnce  = `"status":"canceled","ended_at":1000,"current_period_end":5000,"cancellation_details":{"comment":"chargeless:K other"}`
+		atEnd   = `"status":"active","cancel_at_period_end":true,"current_period_end":5000,"metadata":{"chargeless_key":"K","chargeless_reason":"other"}`
+		ours    = `{"id":"req_1","idempotency_key":"K"}`
+		keyless = `{"id":"req_1","idempotency_key":null}`
+	)
+	for name, tc := range map[string]struct {
+		object, request string
+		at              int64
+		want            bool
+	}{
+		"at once":                             {atOnce, ours, 1000, true},
+		"at the period's end":                 {atEnd, ours, 1000, true},
+		"a DELETE whose key is not recorded":  {atOnce, keyless, 1000, true},
+		"the same, in an old API version":     {atOnce, `"req_1"`, 1000, true},
+		"the portal":                          {atOnce, `{"id":null,"idempotency_key":null}`, 1000, false},
+		"no request at all":                   {atOnce, `null`, 1000, false},
+		"the merchant's own keyed request":    {atOnce, `{"id":"req_1","idempotency_key":"theirs"}`, 1000, false},
+		"a keyless update":                    {atEnd, keyless, 1000, false},
+		"a keyless end of a stamped one":      {`"status":"canceled","ended_at":1000,"metadata":{"chargeless_key":"K","chargeless_reason":"other"}`, keyless, 1000, false},
+		"a comment edited in afterwards":      {atOnce, keyless, 1060, false},
+		"a comment that is not a whole stamp": {`"status":"canceled","ended_at":1000,"cancellation_details":{"comment":"chargeless:K"}`, keyless, 1000, false},
+		"not cancelled":                       {`"status":"active","metadata":{"chargeless_key":"K"}`, ours, 1000, false},
+	} {
+		var (
+			e stripeapi.Event
+			o Object
+		)
+		raw := fmt.Appendf(nil, `{"created":%d,"request":%s,"data":{"object":{"id":"sub_1",%s}}}`, tc.at, tc.request, tc.object)
+		if err := errors.Join(json.Unmarshal(raw, &e), json.Unmarshal(e.Data.Object, &o)); err != nil {
+			t.Fatal(err)
+		}
+		if got := cancellationBy(&e, o); (len(got) == 1) != tc.want {
+			t.Errorf("%s gave %+v", name, got)
+		}
+	}
+}
+
+func TestResumedOrChanged(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		previous, object string
+		want             bool
+	}{
+		"the flag cleared":     {`"cancel_at_period_end":true`, `"id":"sub_1"`, true},
+		"the date cleared":     {`"cancel_at":5000`, `"id":"sub_1"`, true},
+		"the date moved":       {`"cancel_at":5000`, `"id":"sub_1","cancel_at":6000`, false},
+		"the date made a flag": {`"cancel_at":5000`, `"id":"sub_1","cancel_at_period_end":true`, false},
+		"no longer paused":     {`"status":"paused"`, `"id":"sub_1"`, true},
+		"collected again":      {`"pause_collection":{}`, `"id":"sub_1"`, true},
+		"paused otherwise":     {`"pause_collection":{}`, `"id":"sub_1","pause_collection":{}`, false},
+		"a new plan":           {`"items":{}`, `"id":"sub_1"`, true},
+		"new metadata":         {`"metadata":{}`, `"id":"sub_1"`, false},
+		"someone else's":       {`"items":{}`, `"id":"sub_2"`, false},
+	} {
+		sim, api, now := setup(t)
+		// A harmless event follows, on a page of its own.
+		for _, body := range []string{
+			fmt.Sprintf(`{"has_more":true,"data":[{"id":"evt_2","data":{"object":{%s},"previous_attributes":{%s}}}]}`, tc.object, tc.previous),
+			`{"data":[{"id":"evt_1","data":{"object":{"id":"sub_1"}}}]}`,
+		} {
+			sim.FailNext(1, http.MethodGet, "/v1/events", answering(body))
+		}
+		if got, err := ResumedOrChanged(t.Context(), api, "sub_1", now); got != tc.want || err != nil || len(sim.Requests()) != 2 {
+			t.Errorf("%s gave %t, %v after %d calls", name, got, err, len(sim.Requests()))
+		}
+	}
+}
+
+func TestEvents_ThatCannotBeReadAreAnError(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	const page = `{"data":[{"id":"evt_1","data":{"object":{"id":1}}}]}`
+	sim.FailNext(2, http.MethodGet, "/v1/events", answering(page))
+	_, searchErr := ResumedOrChanged(t.Context(), api, "sub_1", now)
+	_, _, scanErr := NewScan(0, true).Read(t.Context(), api, Part{Events: true}, false)
+	if !errors.Is(searchErr, stripeapi.ErrUnexpectedAnswer) || !errors.Is(scanErr, stripeapi.ErrUnexpectedAnswer) {
+		t.Errorf("the search gave %v, and the scan %v", searchErr, scanErr)
+	}
+}
+
+func TestAtEnd_ReadsUpdatesOnlyOfASubscriptionThatExpired(t *testing.T) {
+	t.Parallel()
+	for status, want := range map[stripe.SubscriptionStatus]string{"canceled": "", "incomplete_expired": updated} {
+		sim, api, now := setup(t)
+		_, _, err := AtEnd(t.Context(), api, &stripe.Subscription{ID: "sub_1", Status: status, EndedAt: now.Unix()})
+		if asked := sim.Requests()[0].Form; err != nil || asked.Get("types[0]") != deleted || asked.Get("types[1]") != want {
+			t.Errorf("for one that is %s it asked for %v (%v)", status, asked, err)
+		}
+	}
+}
