@@ -188,7 +188,7 @@ func buildTests(work string) ([]*test, error) {
 }
 
 var (
-	// readTests are of reads, which reach the ledger only to set it up.
+	// readTests are stripeadapter's tests of reads, which reach the ledger only to set it up.
 	readTests  = regexp.MustCompile(`^Test(Find|Customer|Transaction|Subscription|List|Guest|Attempts|History|Slow|Signature|Log|Read|Long|EveryRe|Conform)`)
 	failedTest = regexp.MustCompile(`(?m)^--- FAIL: (\w+)`)
 )
@@ -201,7 +201,7 @@ func isCaught(id int, m mutant, tests []*test) bool {
 		return aside || !t.reaches[id] && (m.line == "" || t.dir == "mapping" || t.dir == "internal/stamps")
 	})
 	if len(tests) > 60 {
-		tests = slices.DeleteFunc(tests, func(t *test) bool { return readTests.MatchString(t.name) })
+		tests = slices.DeleteFunc(tests, func(t *test) bool { return t.dir == "stripeadapter" && readTests.MatchString(t.name) })
 	}
 	env := []string{"MUTANT=" + strconv.Itoa(id), "MUTANT_LINE=" + m.line, "MUTANT_LINE_AFTER=" + m.lineAfter}
 	for size := 3; len(tests) > 0; size *= 2 {
