@@ -57,17 +57,17 @@ linters:
           deny:
             - { pkg: stripe-provider/, desc: cache imports nothing from the project }
         plumbing:
-          files: ["**/internal/ratelimit/*.go", "**/internal/parallel/*.go", "!$test"]
+          files: ["**/internal/stripeapi/ratelimit/*.go", "**/internal/parallel/*.go", "!$test"]
           deny:
             - { pkg: stripe-provider/, desc: it imports nothing from the project }
         stripeapi:
           files: ["**/internal/stripeapi/*.go", "!$test"]
           list-mode: lax
-          allow: [stripe-provider/contract, stripe-provider/mapping, stripe-provider/internal/ratelimit, stripe-provider/internal/parallel]
+          allow: [stripe-provider/contract, stripe-provider/mapping, stripe-provider/internal/stripeapi/ratelimit, stripe-provider/internal/parallel]
           deny:
             - { pkg: stripe-provider/, desc: "stripeapi knows nothing of the routes or the ledger" }
         stamps:
-          files: ["**/internal/stamps/*.go", "!$test"]
+          files: ["**/internal/stripeapi/stamps/*.go", "!$test"]
           list-mode: lax
           allow: [stripe-provider/contract, stripe-provider/mapping, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
           deny:
@@ -81,7 +81,7 @@ linters:
         watcher:
           files: ["**/internal/watcher/*.go", "!$test"]
           list-mode: lax
-          allow: [stripe-provider/contract, stripe-provider/idem, stripe-provider/internal/stamps, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
+          allow: [stripe-provider/contract, stripe-provider/idem, stripe-provider/internal/stripeapi/stamps, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
           deny:
             - { pkg: stripe-provider/, desc: "the watcher knows nothing of HTTP or the adapter" }
         stripeadapter:
@@ -94,8 +94,8 @@ linters:
             - stripe-provider/cache
             - stripe-provider/internal/attemptfeed
             - stripe-provider/internal/parallel
-            - stripe-provider/internal/ratelimit
-            - stripe-provider/internal/stamps
+            - stripe-provider/internal/stripeapi/ratelimit
+            - stripe-provider/internal/stripeapi/stamps
             - stripe-provider/internal/stripeapi
             - stripe-provider/internal/watcher
           deny:
@@ -107,11 +107,11 @@ linters:
             - { pkg: github.com/alicebob/miniredis, desc: the production binary links no embedded Redis }
   exclusions:
     rules:
-      - path: (_test\.go|^cmd/|^internal/\w+test/|^internal/mutate/)
+      - path: (_test\.go|^cmd/|^internal/\w+test/|^internal/verify/mutate/)
         linters: [forbidigo]
       - path: _test\.go # Tests hold made-up secrets and seeded randomness, and talk to loopback.
         linters: [gosec, noctx]
-      - path: ^internal/mutate/ # It reads the sources, and runs the tests that it builds.
+      - path: ^internal/verify/mutate/ # It reads the sources, and runs the tests that it builds.
         linters: [gosec]
 
 formatters:

@@ -6,7 +6,7 @@ GOLANGCI_LINT := $(TOOLS)/$(GOLANGCI_LINT_VERSION)/golangci-lint
 APIDIFF := $(TOOLS)/$(APIDIFF_VERSION)/apidiff
 
 PUBLIC_PACKAGES := cache contract idem mapping stripeadapter
-API_BASELINE := $(CURDIR)/internal/release/testdata/api
+API_BASELINE := $(CURDIR)/internal/verify/release/testdata/api
 
 .PHONY: help build check format-check vet lint check-api test test-race test-release baseline fuzz simulate mutate bench check-deploy
 
@@ -42,26 +42,26 @@ test: ## Run the tests
 	go test ./...
 
 test-race: ## Run the tests under the race detector, apart from test-release's
-	go test -race -count=1 -timeout 30m $$(go list ./... | grep -v /internal/release)
+	go test -race -count=1 -timeout 30m $$(go list ./... | grep -v /internal/verify/release)
 
 # Verbose, so that a skip for lack of git history shows.
 test-release: ## Check the golden lists, and run the released commit beside this one
-	go test -race -count=1 -timeout 30m -v ./internal/release
+	go test -race -count=1 -timeout 30m -v ./internal/verify/release
 
 # -trimpath keeps this machine's paths out of the files.
 baseline: $(APIDIFF) ## On a newly released commit, once releasedCommit names it: rewrite the API baseline and the golden lists
 	for package in $(PUBLIC_PACKAGES); do GOFLAGS=-trimpath $(APIDIFF) -w $(API_BASELINE)/$$package.export ./$$package || exit; done
-	go test ./internal/release -run DescribeTheRelease -update
+	go test ./internal/verify/release -run DescribeTheRelease -update
 
 fuzz: ## Fuzz the request decoder and the signature check, 30 s each
 	go test ./contract -run '^$$' -fuzz '^FuzzParse$$' -fuzztime 30s
 	go test ./contract -run '^$$' -fuzz '^FuzzVerify$$' -fuzztime 30s
 
 simulate: ## Run the fault simulation on 100,000 keys
-	go test ./internal/faultsim -run '^TestSimulation$$' -timeout 0 -v -sim.keys=100000
+	go test ./internal/verify/faultsim -run '^TestSimulation$$' -timeout 0 -v -sim.keys=100000
 
 mutate: ## Plant small faults in the money path, and list those that no test notices
-	go run ./internal/mutate
+	go run ./internal/verify/mutate
 
 bench: ## Measure the figures of docs/performance.md; needs redis-server. PEER=URL compares describe with another server
 	go test ./cmd/stripe-provider -run '^$$' -bench . -benchtime 1x -timeout 30m -peer '$(PEER)'

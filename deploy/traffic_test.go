@@ -13,13 +13,13 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/caller"
 	"stripe-provider/internal/inbox"
-	"stripe-provider/internal/reconcile"
-	"stripe-provider/internal/redisconn"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/ops/reconcile"
 	"stripe-provider/internal/server"
+	"stripe-provider/internal/server/redisconn"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 	"stripe-provider/stripeadapter"
 )
 

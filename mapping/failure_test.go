@@ -13,7 +13,7 @@ import (
 	"github.com/stripe/stripe-go/v79"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/conformance"
+	"stripe-provider/internal/setup/conformance"
 )
 
 // Stripe's messages and net/http's can quote any of these.

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/conformance"
+	"stripe-provider/internal/setup/conformance"
 )
 
 func TestDisplayText(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/stamps"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/stamps"
 	"stripe-provider/mapping"
 )
 

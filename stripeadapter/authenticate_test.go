@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/caller"
+	"stripe-provider/internal/setup/caller"
 )
 
 // knock signs a request, lets tamper change it, and sends it.

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/internal/conformance"
+	"stripe-provider/internal/setup/conformance"
 	"stripe-provider/internal/stripesim"
 )
 

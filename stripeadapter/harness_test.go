@@ -16,10 +16,10 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/caller"
-	"stripe-provider/internal/conformance"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/setup/caller"
+	"stripe-provider/internal/setup/conformance"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 	"stripe-provider/mapping"
 )
 

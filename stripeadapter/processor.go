@@ -9,8 +9,8 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/stamps"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/stamps"
 	"stripe-provider/mapping"
 )
 

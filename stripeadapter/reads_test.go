@@ -13,8 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/ratelimit"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/mapping"
 )

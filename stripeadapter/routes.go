@@ -11,7 +11,7 @@ import (
 	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/attemptfeed"
-	"stripe-provider/internal/ratelimit"
+	"stripe-provider/internal/stripeapi/ratelimit"
 )
 
 func (a *Adapter) route() {

@@ -17,8 +17,8 @@ import (
 	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/parallel"
-	"stripe-provider/internal/ratelimit"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/mapping"
 )
 

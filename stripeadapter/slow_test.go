@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/ratelimit"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/internal/stripesim"
 )
 

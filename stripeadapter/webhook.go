@@ -8,8 +8,8 @@ import (
 	"github.com/stripe/stripe-go/v79/webhook"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/stamps"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/stamps"
 	"stripe-provider/mapping"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/caller"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
 )

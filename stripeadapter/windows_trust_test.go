@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"stripe-provider/idem"
-	"stripe-provider/internal/redistest"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 	"stripe-provider/internal/watcher"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/caller"
 	"stripe-provider/internal/inbox"
-	"stripe-provider/internal/reconcile"
+	"stripe-provider/internal/ops/reconcile"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/stripeadapter"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/audit"
-	"stripe-provider/internal/caller"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"stripe-provider/internal/caller"
+	"stripe-provider/internal/setup/caller"
 )
 
 // startDemo runs the demo until the test ends, and returns what it printed.

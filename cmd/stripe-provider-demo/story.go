@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/caller"
 	"stripe-provider/internal/server"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/mapping"
 )

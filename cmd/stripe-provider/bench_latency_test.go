@@ -13,9 +13,9 @@ import (
 	"github.com/stripe/stripe-go/v79/client"
 	"github.com/stripe/stripe-go/v79/form"
 
-	"stripe-provider/internal/caller"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 // The benchmarks run the built binary, and choose their own counts: run them

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/internal/caller"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 var peer = flag.String("peer", "", "the base URL of another provider on this machine, with the signing secret srmps_1, for BenchmarkDescribe")

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/internal/caller"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
 )
 

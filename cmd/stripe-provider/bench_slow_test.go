@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/internal/caller"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 // The benchmarks named Slow run one replica at the live rate limit, on the

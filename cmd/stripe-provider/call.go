@@ -16,8 +16,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/caller"
 	"stripe-provider/internal/printable"
+	"stripe-provider/internal/setup/caller"
 )
 
 // target is the flags that say which provider to call.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stripe-provider/internal/conformance"
 	"stripe-provider/internal/printable"
-	"stripe-provider/internal/sandbox"
+	"stripe-provider/internal/setup/conformance"
+	"stripe-provider/internal/setup/sandbox"
 	"stripe-provider/stripeadapter"
 )
 

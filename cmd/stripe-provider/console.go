@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"stripe-provider/internal/console"
-	"stripe-provider/internal/lookup"
+	"stripe-provider/internal/ops/console"
+	"stripe-provider/internal/ops/lookup"
 )
 
 // minPassword is long enough that slowing wrong guesses is all the protection it needs.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"stripe-provider/internal/audit"
-	"stripe-provider/internal/console"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/console"
 	"stripe-provider/internal/server"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 func TestConsoleSettings(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"stripe-provider/idem"
-	"stripe-provider/internal/doctor"
 	"stripe-provider/internal/printable"
 	"stripe-provider/internal/server"
+	"stripe-provider/internal/setup/doctor"
 )
 
 func doctorCommand() *cobra.Command {

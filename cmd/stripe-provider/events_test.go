@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/caller"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
 )
 

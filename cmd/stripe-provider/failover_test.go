@@ -7,7 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 // In each of these Redis's primary is killed in the middle of refunds.

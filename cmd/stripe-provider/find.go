@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stripe-provider/internal/lookup"
+	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/printable"
 	"stripe-provider/stripeadapter"
 )

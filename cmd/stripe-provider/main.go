@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stripe-provider/internal/printable"
-	"stripe-provider/internal/redisconn"
+	"stripe-provider/internal/server/redisconn"
 )
 
 func main() {

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"stripe-provider/idem"
-	"stripe-provider/internal/redistest"
 	"stripe-provider/internal/server"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 // cli runs a command line, checks its exit status and what it prints, and

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"stripe-provider/idem"
-	"stripe-provider/internal/audit"
-	"stripe-provider/internal/lookup"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/stripeadapter"
 )
 

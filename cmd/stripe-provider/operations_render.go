@@ -11,8 +11,8 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/audit"
-	"stripe-provider/internal/lookup"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/printable"
 )
 

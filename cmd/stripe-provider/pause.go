@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stripe-provider/internal/audit"
+	"stripe-provider/internal/ops/audit"
 )
 
 func pauseCommand() *cobra.Command {

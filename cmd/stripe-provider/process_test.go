@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/internal/caller"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 // These tests run the built binary as real processes.

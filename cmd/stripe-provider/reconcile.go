@@ -10,10 +10,10 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/alert"
-	"stripe-provider/internal/audit"
 	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/reconcile"
 	"stripe-provider/internal/printable"
-	"stripe-provider/internal/reconcile"
 	"stripe-provider/stripeadapter"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	reports "stripe-provider/internal/ops/report"
 	"stripe-provider/internal/printable"
-	reports "stripe-provider/internal/report"
 	"stripe-provider/stripeadapter"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stripe-provider/internal/doctor"
 	"stripe-provider/internal/server"
+	"stripe-provider/internal/setup/doctor"
 )
 
 func serveCommand() *cobra.Command {

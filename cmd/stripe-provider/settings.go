@@ -19,8 +19,8 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/inbox"
-	"stripe-provider/internal/redisconn"
 	"stripe-provider/internal/server"
+	"stripe-provider/internal/server/redisconn"
 	"stripe-provider/mapping"
 	"stripe-provider/stripeadapter"
 )

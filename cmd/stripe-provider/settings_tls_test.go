@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 // privateCertificate writes httptest's certificate, which is its own authority and names 127.0.0.1.

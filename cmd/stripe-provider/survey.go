@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stripe-provider/internal/printable"
-	"stripe-provider/internal/survey"
+	"stripe-provider/internal/setup/survey"
 	"stripe-provider/stripeadapter"
 )
 

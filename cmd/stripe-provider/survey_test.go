@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"stripe-provider/internal/setup/survey"
 	"stripe-provider/internal/stripesim"
-	"stripe-provider/internal/survey"
 )
 
 func TestSurvey_ItsLinesServeWhatItSays(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/conformance"
+	"stripe-provider/internal/setup/conformance"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
 )

@@ -18,7 +18,7 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/internal/alert"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 func TestMain(m *testing.M) {

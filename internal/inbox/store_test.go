@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 func TestExpire(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/alert"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 func TestRedisMonitor_AlertsWithoutRedis(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/inbox"
-	"stripe-provider/internal/reconcile"
+	"stripe-provider/internal/ops/reconcile"
 )
 
 // storedMetrics reads its gauges from Redis at each scrape, so replicas that

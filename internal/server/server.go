@@ -18,9 +18,9 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/alert"
-	"stripe-provider/internal/console"
 	"stripe-provider/internal/inbox"
-	"stripe-provider/internal/lookup"
+	"stripe-provider/internal/ops/console"
+	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/stripeadapter"
 )
 

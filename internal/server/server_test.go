@@ -14,10 +14,10 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/caller"
 	"stripe-provider/internal/inbox"
-	"stripe-provider/internal/redistest"
+	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 	"stripe-provider/stripeadapter"
 )
 

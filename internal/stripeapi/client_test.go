@@ -8,7 +8,7 @@ import (
 
 	"github.com/stripe/stripe-go/v79"
 
-	"stripe-provider/internal/ratelimit"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/internal/stripesim"
 )
 

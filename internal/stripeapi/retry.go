@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"stripe-provider/internal/ratelimit"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/mapping"
 )
 

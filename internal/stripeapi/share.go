@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"stripe-provider/internal/parallel"
-	"stripe-provider/internal/ratelimit"
+	"stripe-provider/internal/stripeapi/ratelimit"
 )
 
 // sharedAnswer is an answer that several requests can each read.

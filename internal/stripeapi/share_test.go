@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"stripe-provider/internal/ratelimit"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/internal/stripesim"
 )
 

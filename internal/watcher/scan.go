@@ -10,7 +10,7 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/parallel"
-	"stripe-provider/internal/stamps"
+	"stripe-provider/internal/stripeapi/stamps"
 )
 
 const (

@@ -14,9 +14,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"stripe-provider/idem"
-	"stripe-provider/internal/redistest"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 const (

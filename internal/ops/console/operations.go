@@ -1,0 +1,180 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"stripe-provider/idem"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/lookup"
+)
+
+const pageSize = 50
+
+type searchPage struct {
+	lookup.Result
+	Searched bool
+}
+
+func (c *console) search(r *http.Request) reply {
+	v := view{template: "search", Title: "Search", Query: strings.TrimSpace(r.URL.Query().Get("q"))}
+	result, err := c.finder.Find(r.Context(), v.Query)
+	v.Data, v.Warnings = searchPage{result, err == nil}, result.Gaps
+	return v
+}
+
+type listPage struct {
+	State, From, To string // as the form holds them
+	Tabs            []tab
+	Records         []idem.Record
+	Newest, Older   string // links to other pages, if there are any
+}
+
+type tab struct {
+	Name, Link string
+	Count      int64
+	Current    bool
+}
+
+func (c *console) operations(r *http.Request) reply {
+	query := r.URL.Query()
+	p := listPage{State: query.Get("state"), From: query.Get("from"), To: query.Get("to")}
+	v := view{template: "operations", Title: "Operations", Section: "operations", Data: &p}
+	filter, err := p.filter()
+	if err != nil {
+		v.status, v.Warnings = http.StatusBadRequest, []string{capital(err.Error()) + "."}
+		return v
+	}
+	counts, err := c.finder.Count(r.Context(), filter.From, filter.To)
+	if err != nil {
+		return c.unavailable(r, err)
+	}
+	link := func(state string, more url.Values) string {
+		for name, value := range map[string]string{"state": state, "from": p.From, "to": p.To} {
+			if value != "" {
+				more.Set(name, value)
+			}
+		}
+		return c.base + "/operations?" + more.Encode()
+	}
+	p.Tabs = []tab{{Name: "All", Link: link("", url.Values{}), Current: p.State == ""}}
+	for _, state := range idem.States() {
+		p.Tabs[0].Count += counts[state]
+		p.Tabs = append(p.Tabs, tab{stateName(state), link(string(state), url.Values{}), counts[state], p.State == string(state)})
+	}
+
+	if before, err := strconv.ParseInt(query.Get("before"), 10, 64); err == nil {
+		filter.To, filter.After, p.Newest = time.UnixMilli(before), query.Get("key"), link(p.State, url.Values{})
+	}
+	var more bool
+	if p.Records, more, err = c.finder.List(r.Context(), filter); errors.Is(err, idem.ErrUnreadable) {
+		v.Warnings = []string{c.explain(r, err)}
+	} else if err != nil {
+		return c.unavailable(r, err)
+	}
+	if more {
+		last := p.Records[len(p.Records)-1]
+		p.Older = link(p.State, url.Values{"before": {strconv.FormatInt(last.Since().UnixMilli(), 10)}, "key": {last.Key}})
+	}
+	return v
+}
+
+func (p listPage) filter() (f lookup.Filter, err error) {
+	f = lookup.Filter{States: idem.States(), Limit: pageSize}
+	if p.State != "" {
+		if f.States, err = lookup.ParseStates(p.State); err != nil {
+			return f, err
+		}
+	}
+	var fromErr, toErr error
+	if p.From != "" {
+		f.From, fromErr = time.Parse(time.DateOnly, p.From)
+	}
+	if p.To != "" {
+		f.To, toErr = time.Parse(time.DateOnly, p.To)
+		f.To = f.To.Add(day - time.Millisecond)
+	}
+	switch {
+	case fromErr != nil || toErr != nil:
+		return f, errors.New("a date cannot be read: write it as 2026-11-30")
+	case p.To != "" && f.To.Before(f.From):
+		return f, errors.New("the last day is before the first")
+	default:
+		return f, nil
+	}
+}
+
+type operationPage struct {
+	lookup.Story
+	Events   []lookup.Event
+	Timeline []moment
+}
+
+// moment is a step of the ledger's, or an action of an operator's.
+type moment struct {
+	At              time.Time
+	Class           string
+	Title, Detail   string
+	StripeRequestID string
+}
+
+// stepTitles words the ledger's commonest steps. Any other is shown as it is stored.
+var stepTitles = map[string]string{
+	"received":                      "Received from Chargeless",
+	"sending":                       "Sent to Stripe",
+	"executed":                      "Stripe carried it out",
+	"fencing":                       "Asked Stripe to rule out the earlier request (a fence)",
+	"the fence holds the key":       "Stripe confirmed that the earlier request can never run",
+	"settled":                       "The refund settled",
+	"found its stamp":               "Found at Stripe by its stamp",
+	"failed after it had succeeded": "The refund failed after it had succeeded",
+}
+
+func timeline(s lookup.Story) []moment {
+	var moments []moment
+	for _, step := range s.Steps {
+		m := moment{At: step.At, Class: string(step.State), Title: cmp.Or(stepTitles[step.Note], capital(step.Note)), StripeRequestID: step.RequestID}
+		switch {
+		case step.State == idem.Refused:
+			m.Title, m.Detail = "Refused", step.Note
+		case step.State == idem.Pending:
+			m.Detail = "The refund is pending."
+		case step.Note == "sending":
+			m.Class = string(idem.Claimed) // not yet a cause for worry
+		}
+		moments = append(moments, m)
+	}
+	for _, a := range s.Actions {
+		moments = append(moments, moment{At: a.At, Class: "person", Title: a.Name + " " + a.Verb()})
+	}
+	slices.SortStableFunc(moments, func(a, b moment) int { return a.At.Compare(b.At) })
+	return moments
+}
+
+func (c *console) operation(r *http.Request) reply {
+	result, err := c.finder.Operation(r.Context(), r.PathValue("key"))
+	if err != nil {
+		return c.unavailable(r, err)
+	}
+	if len(result.Operations) == 0 {
+		return c.noSuchOperation()
+	}
+	s := result.Operations[0]
+	v := view{
+		template: "operation", Title: capital(s.Request()), Section: "operations", Warnings: result.Gaps,
+		Data: operationPage{s, result.Events, timeline(s)},
+	}
+	did := func(action audit.Action) bool {
+		return slices.ContainsFunc(s.Actions, func(a audit.Entry) bool { return a.Action == action })
+	}
+	v.confirm(r, "note", did(audit.Noted), "The note was added.")
+	v.confirm(r, "resolve", did(audit.Resolved) && s.State == idem.Refused, "Resolved as not executed.")
+	v.confirm(r, "resolve", did(audit.Resolved) && s.StripeID != "", "It did run: Stripe holds its stamp, and the ledger now says so. Do not repeat it by hand.")
+	return v
+}

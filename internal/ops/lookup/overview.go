@@ -1,0 +1,236 @@
+package lookup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"stripe-provider/contract"
+	"stripe-provider/idem"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/reconcile"
+)
+
+const (
+	chartDays = 30
+	// RefusalSample is how many of the newest refusals an Overview counts.
+	RefusalSample = 500
+	// maxTasks bounds the keys of each kind that are checked for needing a person.
+	maxTasks = 100
+)
+
+// Overview is the ledger at a glance.
+type Overview struct {
+	Status idem.Status
+	// NoWrites means that Redis answers reads only. Status is then not known.
+	NoWrites bool
+	// Pause is who paused, and why. It is nil unless the pause in force was recorded.
+	Pause *audit.Entry
+
+	Tasks     []Task
+	MoreTasks bool
+	// Reconciled is the last reconciliation.
+	Reconciled reconcile.Summary
+	// OpenTickets are with the merchant's team; PaymentAlerts are unresolved.
+	OpenTickets, PaymentAlerts int64
+
+	Today    []DailyTotal
+	Days     []Day // oldest first, ending today
+	Refusals []RefusalCount
+	Refused  int // how many were counted
+	Actions  []audit.Entry
+}
+
+// Task is an operation that needs a person.
+type Task struct {
+	idem.Record
+	Why string
+}
+
+// DailyTotal is what counts against a currency's daily limit.
+type DailyTotal struct {
+	Refunded contract.Money
+	Limit    *contract.Money // nil if there is none
+}
+
+// Day is the outcomes of one UTC day.
+type Day struct {
+	Start                        time.Time
+	Succeeded, Refused, Reversed int64
+}
+
+// RefusalCount is how often one code was given.
+type RefusalCount struct {
+	Code  contract.Code
+	Count int
+	Advice
+}
+
+// Overview reads only Redis.
+func (f *Finder) Overview(ctx context.Context) (o Overview, err error) {
+	refused, _, err := f.List(ctx, Filter{States: []idem.State{idem.Refused}, Limit: RefusalSample})
+	if err != nil && !errors.Is(err, idem.ErrUnreadable) {
+		return o, err
+	}
+	o.Status, err = f.ledger.Status(ctx)
+	o.NoWrites = err != nil // or Redis has just gone, and the next read fails
+	o.Refusals, o.Refused = countRefusals(refused), len(refused)
+	if o.Tasks, o.MoreTasks, err = f.tasks(ctx, refused); err != nil {
+		return o, err
+	}
+	if o.Pause, err = f.actions.PauseOf(ctx, o.Status); err != nil {
+		return o, err
+	}
+	if o.Reconciled, err = reconcile.LastRun(ctx, f.redis, f.cfg.Ledger.Namespace); err != nil {
+		return o, err
+	}
+	if o.OpenTickets, o.PaymentAlerts, err = f.inbox.OpenCounts(ctx); err != nil {
+		return o, err
+	}
+	if o.Today, err = f.today(ctx); err != nil {
+		return o, err
+	}
+	if o.Days, err = f.days(ctx); err != nil {
+		return o, err
+	}
+	o.Actions, err = f.actions.Recent(ctx, 5)
+	return o, err
+}
+
+// tasks lists the stuck keys, then the refunds that have not reached their
+// customers. A note takes one of those off the list: someone has seen to it.
+func (f *Finder) tasks(ctx context.Context, refused []idem.Record) (tasks []Task, more bool, err error) {
+	now := f.Now()
+	var candidates []idem.Record
+	for _, filter := range []Filter{
+		{States: []idem.State{idem.Sent}},
+		{States: []idem.State{idem.Reversed}, From: now.Add(-chartDays * day)},
+		// In two parts, so that many refunds to banks, which may take two weeks, hide no older one.
+		{States: []idem.State{idem.Pending}, To: now.Add(-14 * day)},
+		{States: []idem.State{idem.Pending}, From: now.Add(-14*day + time.Millisecond), To: now.Add(-day)},
+	} {
+		filter.Limit = maxTasks
+		records, left, err := f.List(ctx, filter)
+		if err != nil && !errors.Is(err, idem.ErrUnreadable) {
+			return nil, false, err
+		}
+		candidates, more = append(candidates, records...), more || left
+	}
+	for _, r := range append(candidates, refused...) {
+		why, since := f.whyTask(r, now)
+		if why == "" {
+			continue
+		}
+		if r.State != idem.Sent {
+			if noted, err := f.actions.NotedSince(ctx, r.Key, since); err != nil {
+				return nil, false, err
+			} else if noted {
+				continue
+			}
+		}
+		if len(tasks) == maxTasks {
+			return tasks, true, nil
+		}
+		tasks = append(tasks, Task{r, why})
+	}
+	return tasks, more, nil
+}
+
+// whyTask says why r needs a person and since when, or nothing.
+func (f *Finder) whyTask(r idem.Record, now time.Time) (why string, since time.Time) {
+	switch {
+	case r.AwaitsApproval:
+		return "It waits for approval at Stripe, or may.", r.UpdatedAt
+	case f.ledger.Stuck(r):
+		return "Stripe has not said whether this ran.", r.UpdatedAt
+	case r.State == idem.Reversed:
+		return "The refund came back. The customer does not have the money.", r.UpdatedAt
+	case r.State == idem.Pending && now.Sub(r.ReceivedAt) > reconcile.PendingLimit(r):
+		return "The refund has been pending for longer than usual.", r.ReceivedAt.Add(reconcile.PendingLimit(r))
+	case r.State == idem.Refused && r.ProcessorRef != "" && now.Sub(r.UpdatedAt) < chartDays*day:
+		return "The refund failed at Stripe. The customer was not paid.", r.UpdatedAt
+	default:
+		return "", time.Time{}
+	}
+}
+
+func countRefusals(refused []idem.Record) []RefusalCount {
+	counts := map[contract.Code]int{}
+	for _, r := range refused {
+		counts[r.Refusal.Code]++
+	}
+	var commonest []RefusalCount
+	for code, n := range counts {
+		commonest = append(commonest, RefusalCount{code, n, AdviceFor(code)})
+	}
+	slices.SortFunc(commonest, func(a, b RefusalCount) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Code, b.Code)) })
+	return commonest
+}
+
+func (f *Finder) today(ctx context.Context) ([]DailyTotal, error) {
+	refunded, err := f.ledger.RefundedToday(ctx)
+	limits := f.cfg.Ledger.DailyLimits
+	currencies := slices.AppendSeq(slices.Collect(maps.Keys(refunded)), maps.Keys(limits))
+	slices.Sort(currencies)
+	var totals []DailyTotal
+	for _, currency := range slices.Compact(currencies) {
+		total := DailyTotal{Refunded: contract.Money{AmountMinor: refunded[currency], Currency: currency}}
+		if limits != nil {
+			total.Limit = &contract.Money{AmountMinor: limits[currency], Currency: currency}
+		}
+		totals = append(totals, total)
+	}
+	return totals, err
+}
+
+func dayNumber(t time.Time) int64 { return t.Unix() / int64(day.Seconds()) }
+
+// restoredCount names the count that r belongs to if the ledger lists it under
+// the day of a rebuild, and it succeeded on an earlier one. The index keeps those
+// counts, so that the chart can put each success back on its own day.
+func restoredCount(r idem.Record) string {
+	listed, happened := dayNumber(r.UpdatedAt), dayNumber(r.ReceivedAt)
+	if r.State != idem.Succeeded || len(r.Steps) == 0 || r.Steps[0].State != idem.Succeeded || listed == happened {
+		return ""
+	}
+	return fmt.Sprint(listed, happened)
+}
+
+func (f *Finder) days(ctx context.Context) ([]Day, error) {
+	first := f.Now().Truncate(day).Add(-(chartDays - 1) * day)
+	edges := make([]time.Time, chartDays+1)
+	for i := range edges {
+		edges[i] = first.Add(time.Duration(i) * day)
+	}
+	counts := map[idem.State][]int64{}
+	for _, state := range []idem.State{idem.Succeeded, idem.Refused, idem.Reversed} {
+		var err error
+		if counts[state], err = f.ledger.Counts(ctx, state, edges...); err != nil {
+			return nil, err
+		}
+	}
+	restored, err := f.redis.HGetAll(ctx, f.restoredKey()).Result()
+	if err != nil {
+		return nil, err
+	}
+	moved := map[int64]int64{}
+	for name, count := range restored {
+		var listed, happened int64
+		if _, err := fmt.Sscan(name, &listed, &happened); err == nil {
+			n, _ := strconv.ParseInt(count, 10, 64)
+			moved[listed] -= n
+			moved[happened] += n
+		}
+	}
+	days := make([]Day, chartDays)
+	for i := range days {
+		succeeded := max(0, counts[idem.Succeeded][i]+moved[dayNumber(edges[i])])
+		days[i] = Day{edges[i], succeeded, counts[idem.Refused][i], counts[idem.Reversed][i]}
+	}
+	return days, nil
+}

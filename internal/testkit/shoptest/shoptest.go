@@ -1,0 +1,178 @@
+// Package shoptest gives a test a shop whose past it can write: the real adapter
+// and inbox on a Redis and a simulated Stripe, with a clock that the test moves.
+package shoptest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"stripe-provider/contract"
+	"stripe-provider/idem"
+	"stripe-provider/internal/alert"
+	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/setup/caller"
+	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
+	"stripe-provider/mapping"
+	"stripe-provider/stripeadapter"
+)
+
+// The secrets hold "hunter2", which tests look for as a leak.
+//
+//nolint:gosec // Made up.
+const (
+	apiKey = "rk_test_hunter2"
+	secret = "srmps_hunter2"
+)
+
+// Shop is a merchant on Stripe, with a ledger that is complete.
+type Shop struct {
+	Sim     *stripesim.Sim
+	Redis   *redistest.Server
+	Ledger  idem.Config
+	Account *stripeadapter.Account
+	Mapping mapping.Options
+
+	t       testing.TB
+	adapter *stripeadapter.Adapter
+	url     string
+	ahead   atomic.Int64
+}
+
+// Open opens a shop whose clock starts at the real time.
+func Open(t testing.TB) *Shop {
+	t.Helper()
+	return OpenOn(t, redistest.Start(t))
+}
+
+// OpenOn is Open on a given Redis.
+func OpenOn(t testing.TB, redis *redistest.Server) *Shop {
+	t.Helper()
+	s := &Shop{t: t, Redis: redis, Mapping: mapping.Options{OrderRefKeys: []string{"order_id"}, GuestCharges: true}}
+	s.Sim = stripesim.New(stripesim.Options{Now: s.Now})
+	stripe := httptest.NewServer(s.Sim)
+	t.Cleanup(stripe.Close)
+	s.Ledger = idem.Config{Redis: redis.Client(), Namespace: "{shop}", SendWindow: 15 * time.Minute, Retention: 90 * 24 * time.Hour, Now: s.Now}
+	s.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: apiKey, BaseURL: stripe.URL, Mapping: s.Mapping})
+	s.adapter = stripeadapter.New(stripeadapter.Config{
+		Account: s.Account, Ledger: idem.NewLedger(s.Ledger), SigningSecrets: []string{secret}, Now: s.Now, Log: slog.New(slog.DiscardHandler),
+		Events: inbox.New(inbox.Config{
+			Redis: s.Ledger.Redis, Namespace: s.Ledger.Namespace, Secrets: []string{secret}, Alerts: alert.New(alert.Config{}), Now: s.Now,
+		}),
+	})
+	server := httptest.NewServer(s.adapter)
+	t.Cleanup(server.Close)
+	s.url = server.URL
+	s.rebuild()
+	return s
+}
+
+// Now is the shop's time.
+func (s *Shop) Now() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
+
+// Advance moves the clock, of Stripe and of the ledger.
+func (s *Shop) Advance(by time.Duration) { s.ahead.Add(int64(by)) }
+
+// Wipe empties Redis, and rebuilds the ledger from Stripe.
+func (s *Shop) Wipe() {
+	s.t.Helper()
+	if err := s.Ledger.Redis.FlushAll(s.t.Context()).Err(); err != nil {
+		s.t.Fatal(err)
+	}
+	s.rebuild()
+}
+
+// rebuild runs the background work only until the ledger is complete, so that
+// nothing changes a record behind a test's back.
+func (s *Shop) rebuild() {
+	s.t.Helper()
+	ctx, stop := context.WithTimeout(s.t.Context(), 2*time.Minute)
+	stopped := make(chan struct{})
+	go func() { s.adapter.Watch(ctx); close(stopped) }()
+	defer func() { stop(); <-stopped }()
+	for {
+		if status, _ := idem.NewLedger(s.Ledger).Status(ctx); status.Complete {
+			return
+		}
+		if time.Sleep(5 * time.Millisecond); ctx.Err() != nil {
+			s.t.Fatal("the ledger was not rebuilt")
+		}
+	}
+}
+
+// Charge adds a charge, of a new customer unless c names one.
+func (s *Shop) Charge(c stripesim.Charge) string {
+	if c.Customer == "" {
+		c.Customer = s.Sim.AddCustomer(stripesim.Customer{})
+	}
+	return s.Sim.AddCharge(c)
+}
+
+// Refund asks for a refund in the charge's currency, and returns the key's record.
+// A ticket, if one is given, is the helpdesk's id.
+func (s *Shop) Refund(key, charge string, amount int64, ticket ...string) idem.Record {
+	s.t.Helper()
+	currency := bytes.ToUpper([]byte(s.Sim.Charge(charge).Currency))
+	return s.call(caller.Request{Method: http.MethodPost, Path: "/v1/refunds", Key: key, Body: fmt.Appendf(nil,
+		`{"transaction_ref":%q,"amount":{"amount_minor":%d,"currency":%q},"reason":"service_issue","dry_run":false}`, charge, amount, currency)}, key, ticket...)
+}
+
+// RefundInDoubt asks for a refund that Stripe answers with a stored 500.
+func (s *Shop) RefundInDoubt(key, charge string, amount int64, work stripesim.Work) idem.Record {
+	s.t.Helper()
+	s.Sim.FailNext(1, http.MethodPost, "/v1/refunds", stripesim.ServerError(work))
+	return s.Refund(key, charge, amount)
+}
+
+// Cancel asks for a cancellation at the period's end, and returns the key's record.
+func (s *Shop) Cancel(key, subscription string) idem.Record {
+	s.t.Helper()
+	return s.call(caller.Request{
+		Method: http.MethodPost, Path: "/v1/subscriptions/" + subscription + "/cancel", Key: key,
+		Body: []byte(`{"at_period_end":true,"reason":"forgot_to_cancel","dry_run":false}`),
+	}, key)
+}
+
+// Poll asks about a key as Chargeless does, which brings its record up to date.
+func (s *Shop) Poll(key string) idem.Record {
+	s.t.Helper()
+	return s.call(caller.Request{Method: http.MethodGet, Path: "/v1/operations/" + url.PathEscape(key)}, key)
+}
+
+func (s *Shop) call(request caller.Request, key string, ticket ...string) idem.Record {
+	s.t.Helper()
+	client := caller.Client{BaseURL: s.url, Secret: secret, Now: s.Now, Header: http.Header{"X-Sr-External-Ticket": ticket}}
+	answer, err := client.Do(s.t.Context(), request)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	r, err := idem.NewLedger(s.Ledger).Get(s.t.Context(), key)
+	if err != nil || r.State == "" {
+		s.t.Fatalf("%s has no record (%v) after the answer %d %s", key, err, answer.Status, answer.Body)
+	}
+	return r
+}
+
+// Deliver sends one of Chargeless's events, whose data is JSON.
+func (s *Shop) Deliver(eventType, data string, args ...any) {
+	s.t.Helper()
+	body, err := json.Marshal(contract.Event{ID: caller.NewID(), Type: eventType, CreatedAt: s.Now().UTC(), Data: fmt.Appendf(nil, data, args...)})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	request := httptest.NewRequestWithContext(s.t.Context(), http.MethodPost, "/webhooks/chargeless", bytes.NewReader(body))
+	contract.SignEvent(request.Header, body, secret, s.Now())
+	answer := httptest.NewRecorder()
+	if s.adapter.ServeHTTP(answer, request); answer.Code != http.StatusOK {
+		s.t.Fatalf("%s was answered %d %s", eventType, answer.Code, answer.Body)
+	}
+}
