@@ -1,5 +1,7 @@
 package contract
 
+import "time"
+
 // Kind names one of the two mutations.
 type Kind string
 
@@ -82,3 +84,7 @@ type Effect struct {
 	// ActionRequired marks a pending refund that waits for the customer.
 	ActionRequired bool
 }
+
+// PollingPeriod is how long Chargeless asks about an open key, and sends one again
+// that was answered unknown, before it gives the case to the merchant's team.
+const PollingPeriod = 24 * time.Hour

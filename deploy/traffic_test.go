@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +18,7 @@ import (
 	"stripe-provider/internal/server/redisconn"
 	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
-	"stripe-provider/internal/testkit/redistest"
+	"stripe-provider/internal/testkit"
 	"stripe-provider/stripeadapter"
 )
 
@@ -28,14 +27,14 @@ import (
 func scrapeBusyServer(t *testing.T) scrape {
 	t.Helper()
 	const apiKey, secret, eventsSecret = "sk_test_deploy", "srmps_deploy", "srwh_deploy"
-	sim := stripesim.New(stripesim.Options{Key: apiKey})
-	stripe := httptest.NewServer(sim)
-	t.Cleanup(stripe.Close)
+	rig := testkit.NewRig(t, testkit.Options{Clock: testkit.Running(), Sim: stripesim.Options{Key: apiKey}})
 	cfg := server.Config{
 		ListenAddr: "127.0.0.1:0", AdminAddr: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler),
-		Redis: redistest.Start(t).Client(), Namespace: redisconn.Namespace("deploy", false, ""),
-		Account: stripeadapter.AccountConfig{APIKey: apiKey, BaseURL: stripe.URL},
-		Ledger:  idem.Config{SendWindow: time.Minute, Retention: time.Hour, DailyLimits: map[string]int64{"USD": 1000}},
+		Account: stripeadapter.AccountConfig{APIKey: apiKey, BaseURL: rig.StripeURL},
+		Ledger: idem.Config{
+			Redis: rig.Redis().Client(), Namespace: redisconn.Namespace("deploy", false, ""),
+			SendWindow: time.Minute, Retention: time.Hour, DailyLimits: map[string]int64{"USD": 1000},
+		},
 		Adapter: stripeadapter.Config{SigningSecrets: []string{secret}},
 		Inbox:   inbox.Config{Secrets: []string{eventsSecret}, MaxBytes: 1 << 20},
 	}
@@ -51,7 +50,7 @@ func scrapeBusyServer(t *testing.T) scrape {
 			t.Fatalf("%s answered %d, not %d: %s", r.Path, answer.Status, want, answer.Body)
 		}
 	}
-	charge := sim.AddCharge(stripesim.Charge{Customer: sim.AddCustomer(stripesim.Customer{}), Amount: 5000})
+	charge := rig.Sim.AddCharge(stripesim.Charge{Customer: rig.Sim.AddCustomer(stripesim.Customer{}), Amount: 5000})
 	refund := func(amount int) caller.Request {
 		return caller.Request{Method: http.MethodPost, Path: "/v1/refunds", Key: caller.NewID(), Body: fmt.Appendf(nil,
 			`{"transaction_ref":%q,"amount":{"amount_minor":%d,"currency":"USD"},"reason":"duplicate","dry_run":false}`, charge, amount)}
@@ -62,11 +61,11 @@ func scrapeBusyServer(t *testing.T) scrape {
 	call(secret, refund(500), http.StatusOK)
 	call(secret, refund(2000), http.StatusUnprocessableEntity) // over the daily limit
 	call("srmps_wrong", get, http.StatusUnauthorized)
-	sim.RevokeKey()
+	rig.Sim.RevokeKey()
 	call(secret, get, http.StatusServiceUnavailable)
 	must(t, ping(t.Context(), base, eventsSecret))
 	must(t, ping(t.Context(), base, "srwh_wrong"))
-	must(t, reconcile.Report{At: time.Now()}.Publish(t.Context(), cfg.Redis, cfg.Namespace, nil))
+	must(t, reconcile.Report{At: time.Now()}.Publish(t.Context(), cfg.Ledger.Redis, cfg.Ledger.Namespace, nil))
 
 	answer, err := http.Get("http://" + running.AdminAddr.String() + "/metrics")
 	must(t, err)

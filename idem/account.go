@@ -42,42 +42,42 @@ return {'ok'}`)
 // CheckAccount fails with ErrWrongAccount if the API key does not open the
 // account that the ledger was built from. It changes nothing.
 func (m *Machine) CheckAccount(ctx context.Context) error {
-	_, err := m.ledger.seesSample(ctx)
+	_, err := m.seesSample(ctx)
 	return err
 }
 
 // verifyAccount records that the API key opens the ledger's account, if it does.
-func (l *Ledger) verifyAccount(ctx context.Context) error {
-	if l.now().UnixMilli() < l.wrongAccountUntil.Load() {
+func (m *Machine) verifyAccount(ctx context.Context) error {
+	if m.ledger.Now().UnixMilli() < m.wrongAccountUntil.Load() {
 		return ErrWrongAccount
 	}
-	seen, err := l.seesSample(ctx)
+	seen, err := m.seesSample(ctx)
 	if errors.Is(err, ErrWrongAccount) {
-		l.wrongAccountUntil.Store(l.now().Add(wrongAccountFor).UnixMilli())
-		l.cfg.OnIncident(WrongAccount)
+		m.wrongAccountUntil.Store(m.ledger.Now().Add(wrongAccountFor).UnixMilli())
+		m.ledger.cfg.OnIncident(WrongAccount)
 	}
 	if err != nil {
 		return err
 	}
-	keys := []string{l.controlKey(), l.indexKey(Pending), l.indexKey(Succeeded), l.indexKey(Reversed)}
-	_, err = l.runAs(ctx, "", addAPIKey, keys, []any{"digest", l.apiKey, "saw_sample", seen, "retention", l.cfg.Retention.Milliseconds()})
+	keys := []string{m.ledger.controlKey(), m.ledger.indexKey(Pending), m.ledger.indexKey(Succeeded), m.ledger.indexKey(Reversed)}
+	_, err = m.ledger.run(ctx, addAPIKey, keys, "digest", m.apiKey, "saw_sample", seen, "retention", m.ledger.cfg.Retention.Milliseconds())
 	return err
 }
 
 // seesSample reads what some of the newest keys executed on, until one is found.
 // It is false with no error if the ledger knows of nothing that executed.
-func (l *Ledger) seesSample(ctx context.Context) (bool, error) {
+func (m *Machine) seesSample(ctx context.Context) (bool, error) {
 	var outcome error
 	for _, state := range []State{Succeeded, Pending, Reversed} {
 		tried := 0
-		for r, err := range l.Records(ctx, state, time.UnixMilli(0), l.farFuture()) {
+		for r, err := range m.ledger.Records(ctx, state, time.UnixMilli(0), m.ledger.farFuture()) {
 			if errors.Is(err, ErrUnreadable) {
 				continue
 			}
 			if err != nil {
 				return false, err
 			}
-			if seen, err := l.sees(ctx, r); seen || err != nil {
+			if seen, err := m.sees(ctx, r); seen || err != nil {
 				return seen, err
 			}
 			if outcome, tried = ErrWrongAccount, tried+1; tried == samplesPerState {
@@ -88,16 +88,16 @@ func (l *Ledger) seesSample(ctx context.Context) (bool, error) {
 	return false, outcome
 }
 
-func (l *Ledger) sees(ctx context.Context, r Record) (bool, error) {
+func (m *Machine) sees(ctx context.Context, r Record) (bool, error) {
 	switch r.Request.Kind {
 	case contract.KindRefund:
-		_, err := l.processor.Refund(ctx, r.ProcessorRef)
+		_, err := m.processor.Refund(ctx, r.ProcessorRef)
 		if e, ok := errors.AsType[*contract.Error](err); ok && e.Code == contract.NotFound {
 			return false, nil
 		}
 		return err == nil, err
 	case contract.KindCancel:
-		found, err := l.processor.Look(ctx, "", r.Request)
+		found, err := m.processor.Check(ctx, Check{Request: r.Request, Now: m.ledger.Now()})
 		return err == nil && !found.targetMissing(), err
 	default:
 		return false, ErrUnreadable

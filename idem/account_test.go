@@ -45,7 +45,7 @@ func TestVerifyAccount_FailedReadOfASubscriptionProvesNothing(t *testing.T) {
 	_, err := s.Observe(t.Context(), e)
 	s.must(err)
 	s.findings = []Finding{{}}
-	if seen, err := s.machine.ledger.seesSample(t.Context()); seen || !errors.Is(err, errOutage) {
+	if seen, err := s.machine.seesSample(t.Context()); seen || !errors.Is(err, errOutage) {
 		t.Errorf("got %t, %v", seen, err)
 	}
 }
@@ -69,7 +69,7 @@ func TestAddAPIKey_TakesOverOnlyALedgerInWhichNothingRan(t *testing.T) {
 func TestAddAPIKey_ThatAnotherReplicaHasAddedKeepsTheLedger(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
-	s.must(s.machine.ledger.verifyAccount(t.Context()))
+	s.must(s.machine.verifyAccount(t.Context()))
 	if status, err := s.Status(t.Context()); err != nil || !status.Complete {
 		t.Errorf("the status is %+v, %v", status, err)
 	}

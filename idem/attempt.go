@@ -3,7 +3,6 @@ package idem
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"stripe-provider/contract"
@@ -26,10 +25,8 @@ const (
 )
 
 var (
-	errTargetGone    = errors.New("a send is in doubt, and its target cannot be found")
 	errNoTime        = errors.New("too little of the attempt's time was left to send")
 	errApprovalAsked = errors.New("the processor asked for approval")
-	errKeyMismatch   = errors.New("the processor knows this key with other parameters")
 )
 
 // attempt is one worker's turn at a runnable key, under its lease.
@@ -68,17 +65,14 @@ func (a *attempt) run() error {
 	if settled, err := a.settleOn(found); settled {
 		return err
 	}
-	switch {
-	case a.doubt && found.targetMissing():
-		return a.releaseStuck(errTargetGone, "") // as when the API key now opens another account
-	case a.doubt && a.record.halted:
-		return a.endDoubt(found, a.record.whyHalted())
-	case a.doubt && a.extended != nil && found.guarded():
-		cause := fmt.Errorf("a send is in doubt, and %s stops another", found.Refusal.Code)
-		if a.record.resendable() {
-			return a.releaseStuck(cause, "") // the guard may lift; if not, a review fences it
-		}
-		return a.endDoubt(found, cause)
+	if a.doubt {
+		a.record.stoppedBy = found.guard()
+	}
+	switch rule := a.record.rule(); {
+	case a.record.Situation() == CancellationGuarded:
+		return a.releaseInState(Sent, rule.cause, "") // the guard may lift; if not, a review fences it
+	case a.doubt && !rule.resend:
+		return a.endDoubt(found, rule.cause)
 	case a.doubt:
 		// A state refusal is left to the processor: the earlier send may have passed it.
 	case found.Refusal != nil:
@@ -94,15 +88,12 @@ func (a *attempt) run() error {
 	return a.send(found, true)
 }
 
-func (r Record) whyHalted() error {
-	switch {
-	case r.AwaitsApproval:
-		return ErrAwaitsApproval
-	case r.sendBeatFence:
-		return errSendBeatFence
-	default:
-		return errKeyMismatch
+// alertIfStuck follows a turn at a key, and returns that turn's error.
+func (a *attempt) alertIfStuck(err error) error {
+	if a.record.Stuck() && !errors.Is(err, errStale) { // after errStale, another worker has the key
+		a.ledger.cfg.Notify(Stuck, a.record)
 	}
+	return err
 }
 
 // check reads the target again, with no send to follow.
@@ -125,14 +116,14 @@ func (a *attempt) send(found Finding, first bool) error {
 	if deadline, _ := a.calls.Deadline(); time.Until(deadline) < sendMargin {
 		return a.releaseInState(a.record.State, errNoTime, "")
 	}
-	within := a.ledger.sendWindow(a.record)
-	if a.extended != nil && a.record.resendable() {
+	within := a.record.windowEnd.Sub(a.record.ReceivedAt)
+	if a.record.State == Sent && a.record.isCancellation() {
 		within = max(within, keyLifetime)
 	}
-	began := a.ledger.now()
+	began := a.ledger.Now()
 	err := a.markSent(within)
-	if errors.Is(err, ErrRebuilding) && a.ledger.awaitTotal(a.calls) {
-		began, err = a.ledger.now(), a.markSent(within)
+	if errors.Is(err, ErrRebuilding) && a.awaitTotal(a.calls) {
+		began, err = a.ledger.Now(), a.markSent(within)
 	}
 	switch {
 	case errors.Is(err, errLate) && a.doubt:
@@ -153,11 +144,11 @@ func (a *attempt) send(found Finding, first bool) error {
 }
 
 func (a *attempt) markSent(within time.Duration) error {
-	next := a.record.moved(Sent, a.ledger.now(), "sending", "")
-	next.sentAt, next.sentWith = a.record.readAt, a.ledger.apiKey
+	next := a.record.moved(Sent, a.ledger.Now(), NoteSending, "")
+	next.sentAt, next.sentWith = a.record.readAt, a.apiKey
 	// A refund that waits for approval may run beside a second one under its key.
 	resentRefund := a.doubt && a.record.Request.Kind == contract.KindRefund
-	return a.put(next, write{lease: keepLease, sendWithin: within, unlessPaused: true, unlessApprovals: resentRefund && a.extended != nil})
+	return a.put(next, write{lease: keepLease, sendWithin: within, unlessPaused: true, unlessApprovals: resentRefund})
 }
 
 // deadline carries Redis's deadlines over to this process's clock: the lease's,
@@ -166,7 +157,7 @@ func (a *attempt) markSent(within time.Duration) error {
 func (a *attempt) deadline(began time.Time, within time.Duration) (inTime func() bool) {
 	r := a.record
 	left := min(r.leaseUntil.Sub(r.readAt), r.ReceivedAt.Add(within).Sub(r.readAt))
-	return func() bool { return a.ledger.now().Sub(began) < left }
+	return func() bool { return a.ledger.Now().Sub(began) < left }
 }
 
 // handleReply acts on the reply to a send.
@@ -185,20 +176,17 @@ func (a *attempt) handleReply(reply Reply, first bool) error {
 		a.metApproval = true
 		return a.awaitApproval(errApprovalAsked, reply.RequestID)
 	case KeyMismatch:
-		if a.record.halted = true; a.record.fences > 0 {
-			// The fence may hold the key. The next attempt or review finds out.
+		a.record.halted = true
+		if a.doubt {
 			return a.releaseInState(Sent, errKeyMismatch, reply.RequestID)
 		}
-		if a.doubt {
-			return a.releaseStuck(errKeyMismatch, reply.RequestID)
-		}
-		return a.releaseStuck(errConflict, reply.RequestID)
+		return a.releaseInState(Sent, errConflict, reply.RequestID)
 	}
 
 	// An error is no reason to stop looking for the stamp, and a fresh read
 	// says better than an error why the request was turned down.
 	if reply.Outcome == Indeterminate || a.doubt {
-		a.record = a.record.moved(Sent, a.ledger.now(), reply.Err.Error(), reply.RequestID)
+		a.record = a.record.moved(Sent, a.ledger.Now(), reply.Err.Error(), reply.RequestID)
 	}
 	found, err := a.check()
 	if err == nil {
@@ -216,7 +204,7 @@ func (a *attempt) handleReply(reply Reply, first bool) error {
 			reply.Refusal = *found.Refusal
 		}
 		return a.refuse(reply.Refusal, reply.RequestID)
-	case first && (a.extended == nil || !found.guarded()) && !found.targetMissing():
+	case first && !found.guarded():
 		// If that rejection was stored under the key, it will be replayed now.
 		return a.send(found, false)
 	default:
@@ -225,7 +213,7 @@ func (a *attempt) handleReply(reply Reply, first bool) error {
 }
 
 func (a *attempt) adopt(e contract.Effect, requestID string) error {
-	stored, err := a.ledger.observe(a.writes, a.record, e, requestID)
+	stored, err := a.observe(a.writes, a.record, e, requestID)
 	if err == nil {
 		a.record = stored
 	}
@@ -233,28 +221,19 @@ func (a *attempt) adopt(e contract.Effect, requestID string) error {
 }
 
 func (a *attempt) refuse(refusal contract.Refusal, requestID string) error {
-	return a.put(a.record.refused(refusal, a.ledger.now(), requestID), write{})
+	return a.put(a.record.refused(refusal, a.ledger.Now(), requestID), write{})
 }
 
 // releaseInState ends the attempt in a runnable state, and returns cause.
 func (a *attempt) releaseInState(state State, cause error, requestID string) error {
-	return a.release(a.record.moved(state, a.ledger.now(), cause.Error(), requestID), cause)
-}
-
-// releaseStuck is releaseInState for a doubt that trying again will not end.
-func (a *attempt) releaseStuck(cause error, requestID string) error {
-	err := a.releaseInState(Sent, cause, requestID)
-	if a.record.State == Sent {
-		a.ledger.cfg.Notify(Stuck, a.record)
-	}
-	return err
+	return a.release(a.record.moved(state, a.ledger.Now(), cause.Error(), requestID), cause)
 }
 
 // awaitApproval leaves a key to a person, since a send of it waits for approval
 // or, under an API key that has met an approval rule, may.
 func (a *attempt) awaitApproval(cause error, requestID string) error {
-	a.record.halted, a.record.AwaitsApproval = true, true
-	return a.releaseStuck(cause, requestID)
+	a.record.halted, a.record.awaitsApproval = true, true
+	return a.releaseInState(Sent, cause, requestID)
 }
 
 func (a *attempt) release(next Record, cause error) error {
@@ -269,7 +248,7 @@ func (a *attempt) release(next Record, cause error) error {
 // caller stops.
 func (a *attempt) put(next Record, w write) error {
 	w.metApproval = a.metApproval
-	stored, err := a.ledger.putIfUnchanged(a.writes, a.record, next, w)
+	stored, err := a.putIfUnchanged(a.writes, a.record, next, w)
 	if err == nil || errors.Is(err, errStale) {
 		a.record = stored
 	}

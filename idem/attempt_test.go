@@ -54,7 +54,7 @@ func TestAttempt_WaitsForTodaysTotal(t *testing.T) {
 	s.machine.ledger.cfg.DailyLimits = map[string]int64{"USD": 3000}
 	restoreWhenAsked := func() {
 		s.redis.HDel(t.Context(), s.controlKey(), "complete", "total_on", "watcher_until")
-		watch, err := s.machine.ledger.TakeWatch(t.Context(), time.Minute)
+		watch, err := s.machine.TakeWatch(t.Context(), time.Minute)
 		s.must(err)
 		go func() { <-s.RebuildWanted(); _ = watch.TrustTotal(t.Context()) }()
 	}
@@ -76,7 +76,7 @@ func TestAttempt_OverTheWholeLimitNeedsNoTotal(t *testing.T) {
 	s.machine.ledger.cfg.DailyLimits = map[string]int64{"USD": refund.Amount.AmountMinor - 1}
 	s.redis.HDel(t.Context(), s.controlKey(), "complete", "total_on")
 	_ = s.execute()
-	if r := s.want(Refused, "check"); r.Refusal.Code != codeDailyLimit {
+	if r := s.want(Refused, "check"); r.Refusal.Code != contract.DailyLimit {
 		t.Errorf("it was refused as %s", r.Refusal.Code)
 	}
 }
@@ -111,7 +111,7 @@ func TestOtherKeyInDoubt_StopsAResendThatAStateRefusalWouldNot(t *testing.T) {
 	s.add("K", Sent)
 	s.findings, s.replies = []Finding{{Refusal: &contract.Refusal{Code: contract.AlreadyRefunded}}}, []Reply{replayed}
 	_ = s.execute()
-	if r := s.want(Refused, "check fence"); r.Refusal.Code != codeRefundPending {
+	if r := s.want(Refused, "check fence"); r.Refusal.Code != contract.RefundPending {
 		t.Errorf("it was refused as %s", r.Refusal.Code)
 	}
 }
@@ -130,15 +130,15 @@ func TestResume_DoesNothingWithoutTheLease(t *testing.T) {
 func TestSettledRecordKeepsNothingOfItsDoubt(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
-	r := f.move(Record{Key: "K", sendWindow: window, snapshot: "s", sentWith: "k", fences: 1, sendBeatFence: true, AwaitsApproval: true}, Sent, write{})
+	r := f.move(Record{Key: "K", sendWindow: window, snapshot: "s", sentWith: "k", fences: 1, sendBeatFence: true, awaitsApproval: true}, Sent, write{})
 	f.move(r, Succeeded, write{})
 	if fields := f.redis.HKeys(t.Context(), f.recordKey("K")).Val(); len(fields) != 8 {
 		t.Errorf("it has the fields %q", fields)
 	}
 
-	// The first release settles a record and leaves these.
+	// Version 0.1.0 settles a record and leaves these.
 	f.redis.HSet(t.Context(), f.recordKey("K"), "awaits_approval", "1")
-	if r, err := f.Get(t.Context(), "K"); err != nil || r.AwaitsApproval {
+	if r, err := f.Get(t.Context(), "K"); err != nil || r.awaitsApproval {
 		t.Errorf("got %+v, %v", r, err)
 	}
 	f.redis.HSet(t.Context(), f.recordKey("K"), "follow_ups", "[")
@@ -182,24 +182,12 @@ func TestOtherKeyInDoubt_HidesNeitherAStampNorAGuard(t *testing.T) {
 	}
 }
 
-func TestAttempt_WithAPlainProcessorResendsUnlessTheTargetHasGone(t *testing.T) {
-	t.Parallel()
-	for calls, thenFinds := range map[string]Finding{"check send check send check": onHold, "check send check": missing} {
-		s := newScript(t).plain()
-		s.redis.HSet(t.Context(), s.controlKey(), "approval:", "1")
-		s.add("K", Sent)
-		s.findings = []Finding{passes, thenFinds}
-		_ = s.execute()
-		s.want(Sent, calls)
-	}
-}
-
 func TestAttempt_CancellationIsNotFirstSentAfterItsWindow(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
 	s.findings = []Finding{{}, passes}
 	for range 2 {
-		_, _ = s.machine.Execute(t.Context(), "K", cancellation)
+		_, _ = s.machine.Execute(t.Context(), "K", cancellation, "")
 		s.advance(window)
 	}
 	s.want(Refused, "check check")
@@ -231,12 +219,12 @@ func TestReject_BindsTheKeyOnlyIfNothingElseHas(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
 	invalid := contract.Errorf(contract.InvalidRequest, "No.")
-	_ = s.machine.Reject(t.Context(), "unreadable", cancellation, invalid)
-	_, err := s.machine.Execute(t.Context(), "unreadable", cancellation)
+	_ = s.machine.Reject(t.Context(), "unreadable", cancellation, "", invalid)
+	_, err := s.machine.Execute(t.Context(), "unreadable", cancellation, "")
 	wantError(t, err, errConflict)
 
 	s.before("state refused", sync.OnceFunc(func() { s.add("K", Claimed) }))
-	wantError(t, s.machine.Reject(t.Context(), "K", refund, invalid), errConflict)
+	wantError(t, s.machine.Reject(t.Context(), "K", refund, "", invalid), errConflict)
 	s.want(Claimed, "")
 }
 

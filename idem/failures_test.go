@@ -70,7 +70,7 @@ func TestAttempt_RecordsWhyASendLeftDoubt(t *testing.T) {
 
 func TestAttempt_HaltedKeySaysWhy(t *testing.T) {
 	t.Parallel()
-	for want, r := range map[error]Record{errKeyMismatch: {}, ErrAwaitsApproval: {AwaitsApproval: true, fences: 1}} {
+	for want, r := range map[error]Record{errKeyMismatch: {}, ErrAwaitsApproval: {awaitsApproval: true, fences: 1}} {
 		s := newScript(t)
 		r.Key, r.halted = "K", true
 		s.move(r, Sent, write{})
@@ -87,13 +87,13 @@ func TestApprovalRule_StopsOnlyTheResendOfARefund(t *testing.T) {
 	s.redis.HSet(t.Context(), s.controlKey(), "approval:first", "1")
 	s.replies = []Reply{{Err: errOutage}}
 	for range 2 {
-		_, _ = s.machine.Execute(t.Context(), "a cancellation", contract.Mutation{Kind: contract.KindCancel, TargetRef: "sub_1"})
+		_, _ = s.machine.Execute(t.Context(), "a cancellation", contract.Mutation{Kind: contract.KindCancel, TargetRef: "sub_1"}, "")
 		s.want("", "check send check")
 	}
 	_ = s.execute()
 	s.want(Sent, "check send check")
 	s.must(s.execute())
-	if !s.want(Sent, "check", Stuck).AwaitsApproval {
+	if !s.want(Sent, "check", Stuck).awaitsApproval {
 		t.Error("it is not marked")
 	}
 }
@@ -111,7 +111,7 @@ func TestFence_ThatProvesNothingAlertsOnlyPastTheWindow(t *testing.T) {
 
 	s.must(s.SetPaused(t.Context(), true))
 	wantError(t, s.execute(), errPaused)
-	if s.want(Sent, "check", Stuck).leased() {
+	if s.want(Sent, "check", Stuck).Leased() {
 		t.Error("the lease was kept")
 	}
 }
@@ -134,7 +134,7 @@ func TestResolve_StopsOnceTheKeyIsSettled(t *testing.T) {
 			s := newScript(t)
 			s.move(Record{Key: "K", sentAt: epoch}, Sent, write{})
 			s.findings, s.replies = tc.findings, []Reply{tc.reply}
-			_, err := s.machine.Resolve(t.Context(), "K")
+			_, err := s.machine.Resolve(t.Context(), "K", false)
 			s.must(err)
 			if r := s.want(tc.want, tc.calls); r.plan != nil {
 				t.Error("the plan was kept")
@@ -166,7 +166,7 @@ func TestReject_FailsWhenRedisDoes(t *testing.T) {
 	s := newScript(t)
 	invalid := contract.Errorf(contract.InvalidRequest, "No.")
 	s.failing(s.recordKey("K"))
-	wantError(t, s.machine.Reject(t.Context(), "K", contract.Mutation{}, invalid), ErrStore)
+	wantError(t, s.machine.Reject(t.Context(), "K", contract.Mutation{}, "", invalid), ErrStore)
 }
 
 func TestObserve_RestoresWhatAStampStillSays(t *testing.T) {
@@ -203,7 +203,7 @@ func TestDryRun_UnderADailyLimit(t *testing.T) {
 	s.redis.HDel(t.Context(), s.controlKey(), "complete")
 	tooMuch := refund
 	tooMuch.Amount.AmountMinor++
-	if _, err := s.machine.DryRun(t.Context(), tooMuch); err == nil || !strings.Contains(err.Error(), string(codeDailyLimit)) {
+	if _, err := s.machine.DryRun(t.Context(), tooMuch); err == nil || !strings.Contains(err.Error(), string(contract.DailyLimit)) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -237,5 +237,5 @@ func TestNotify_IsCalledOnceForEachStateThatIsStored(t *testing.T) {
 	if wantError(t, err, errStale); len(states) != 1 {
 		t.Errorf("it was called for %v", states)
 	}
-	f.ReportLostWrites() // with no OnIncident
+	(&Watch{machine: f.Machine}).Report(WritesLost) // with no OnIncident
 }

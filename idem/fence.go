@@ -13,16 +13,12 @@ const (
 	maxFences = 24
 )
 
-var (
-	errNotFenced     = errors.New("the processor did not confirm that the request can no longer run")
-	errSendBeatFence = errors.New("a send reached the processor and its result is stored there, but no stamp shows")
-)
+var errNotFenced = errors.New("the processor did not confirm that the request can no longer run")
 
-// mayFence reports whether a fence could end r's doubt. A halt that came after
-// a fence may be the fence's own doing.
+// mayFence reports whether a fence could end r's doubt. A guarded cancellation
+// stays in its situation after a fence has failed for good.
 func (m *Machine) mayFence(r Record) bool {
-	return m.extended != nil && r.State == Sent && len(m.extended.KeysToFence(r.plan)) > 0 &&
-		r.fences < maxFences && !r.sendBeatFence && !r.AwaitsApproval && (!r.halted || r.fences > 0)
+	return r.rule().fence && r.fences < maxFences && !r.sendBeatFence && len(m.processor.KeysToFence(r.plan)) > 0
 }
 
 // endDoubt is for a key in doubt that must not be sent again, because of cause.
@@ -30,27 +26,27 @@ func (m *Machine) mayFence(r Record) bool {
 // once found has shown the target and no stamp.
 func (a *attempt) endDoubt(found Finding, cause error) error {
 	if !a.mayFence(a.record) {
-		return a.releaseStuck(cause, "")
+		return a.releaseInState(Sent, cause, "")
 	}
-	next, lease := a.record.moved(Sent, a.ledger.now(), "fencing", ""), keepLease
-	if next.fences++; !a.record.leased() {
+	next, lease := a.record.moved(Sent, a.ledger.Now(), NoteFencing, ""), keepLease
+	if next.fences++; !a.record.Leased() {
 		lease = leaseTerm
 	}
-	began := a.ledger.now()
+	began := a.ledger.Now()
 	switch err := a.put(next, write{lease: lease, sendWithin: keyLifetime, unlessPaused: true, unlessApprovals: true}); {
 	case errors.Is(err, errLate):
-		return a.releaseStuck(cause, "")
+		return a.releaseInState(Sent, cause, "")
 	case errors.Is(err, errApprovals):
 		return a.awaitApproval(err, "")
 	case errors.Is(err, errPaused):
-		return a.releaseStuck(err, "")
+		return a.releaseInState(Sent, err, "")
 	case err != nil:
 		return err
 	}
 
 	inTime := a.deadline(began, keyLifetime)
 	var reply Reply
-	for _, key := range a.extended.KeysToFence(a.record.plan) {
+	for _, key := range a.processor.KeysToFence(a.record.plan) {
 		if reply = a.fence(key, inTime); !reply.Replayed {
 			break
 		}
@@ -62,13 +58,11 @@ func (a *attempt) endDoubt(found Finding, cause error) error {
 		a.metApproval = true
 		return a.awaitApproval(errApprovals, reply.RequestID)
 	case reply.Replayed:
-		a.record = a.record.moved(Sent, a.ledger.now(), "the fence holds the key", reply.RequestID)
+		a.record = a.record.moved(Sent, a.ledger.Now(), NoteFenced, reply.RequestID)
 		if found.guarded() {
 			return a.refuse(*found.Refusal, "")
 		}
 		return a.refuse(refusalLate, "")
-	case a.ledger.windowClosed(a.record) && a.calls.Err() == nil:
-		return a.releaseStuck(errNotFenced, reply.RequestID)
 	default:
 		return a.releaseInState(Sent, errNotFenced, reply.RequestID)
 	}
@@ -78,7 +72,7 @@ func (a *attempt) endDoubt(found Finding, cause error) error {
 // second shows that it did. The reply is Replayed only if the fence holds key.
 func (a *attempt) fence(key string, inTime func() bool) (reply Reply) {
 	for range 2 {
-		switch reply = a.extended.Fence(a.calls, key, inTime); {
+		switch reply = a.processor.Fence(a.calls, key, inTime); {
 		case reply.Outcome == KeyMismatch, reply.Outcome == ApprovalRequired:
 			return Reply{Outcome: reply.Outcome, RequestID: reply.RequestID}
 		case reply.Replayed:
@@ -91,11 +85,11 @@ func (a *attempt) fence(key string, inTime func() bool) (reply Reply) {
 // handleSendBeforeFence follows a fence that a send had come before. A refund is
 // never sent to read that send's result: the key might be forgotten by then.
 func (a *attempt) handleSendBeforeFence(requestID string) error {
-	a.record.halted, a.record.sendBeatFence = a.record.halted || !a.record.resendable(), true
+	a.record.halted, a.record.sendBeatFence = a.record.halted || !a.record.isCancellation(), true
 	if found, err := a.check(); err == nil {
 		if settled, err := a.settleOn(found); settled {
 			return err
 		}
 	}
-	return a.releaseStuck(errSendBeatFence, requestID)
+	return a.releaseInState(Sent, errSendBeatFence, requestID)
 }

@@ -2,7 +2,6 @@ package idem
 
 import (
 	"context"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +15,7 @@ func TestFence_IsStoredBeforeItLeavesAndHoldsTheLease(t *testing.T) {
 	s.advance(window)
 	heal := s.failing("field.fences 1")
 	wantError(t, s.machine.review(t.Context(), "K"), ErrStore)
-	_, err := s.machine.Resolve(t.Context(), "K")
+	_, err := s.machine.Resolve(t.Context(), "K", false)
 	wantError(t, err, ErrStore)
 	s.want(Sent, "check check", Stuck)
 	heal()
@@ -24,17 +23,17 @@ func TestFence_IsStoredBeforeItLeavesAndHoldsTheLease(t *testing.T) {
 	s.during = func(string) { s.touch() }
 	s.must(s.machine.review(t.Context(), "K"))
 	s.redis.HSet(t.Context(), s.recordKey("K"), "version", "first")
-	_, err = s.machine.Resolve(t.Context(), "K")
+	_, err = s.machine.Resolve(t.Context(), "K", false)
 	wantError(t, err, errStale)
 	s.want(Sent, "check check")
 
 	s.during = func(call string) {
-		if r, _ := s.Get(t.Context(), "K"); call == "fence" && (!r.leased() || r.fences != 1) {
+		if r, _ := s.Get(t.Context(), "K"); call == "fence" && (!r.Leased() || r.fences != 1) {
 			t.Errorf("while fencing the record is %+v", r)
 		}
 	}
 	s.must(s.machine.review(t.Context(), "K"))
-	if s.want(Sent, "check fence fence", Stuck).leased() {
+	if s.want(Sent, "check fence fence", Stuck).Leased() {
 		t.Error("the lease was kept")
 	}
 }
@@ -44,10 +43,10 @@ func TestFence_LeavesALeasedKeyToItsWorker(t *testing.T) {
 	s := newScript(t)
 	r := s.add("K", Sent)
 	s.advance(window)
-	r.sentAt = s.now()
+	r.sentAt = s.Now()
 	s.move(r, Sent, write{lease: leaseTerm})
 	s.must(s.machine.review(t.Context(), "K"))
-	if _, err := s.machine.Resolve(t.Context(), "K"); err == nil {
+	if _, err := s.machine.Resolve(t.Context(), "K", false); err == nil {
 		t.Error("it was resolved")
 	}
 	s.want(Sent, "check")
@@ -78,8 +77,8 @@ func TestFence_AfterASendThatCameFirstSaysSo(t *testing.T) {
 	wantError(t, s.execute(), errSendBeatFence)
 	s.want(Sent, "check fence check", Stuck)
 	wantError(t, s.execute(), errSendBeatFence)
-	if why := s.WhyOpen(s.want(Sent, "check", Stuck)); !strings.Contains(why, "request log") {
-		t.Error(why)
+	if r := s.want(Sent, "check", Stuck); r.Situation() != SendCameFirst {
+		t.Error(r.Situation())
 	}
 }
 
@@ -124,7 +123,7 @@ func TestFence_StampThatCannotBeStoredStopsIt(t *testing.T) {
 		s.add("K", Sent)
 		s.findings, s.replies = findings, []Reply{{Outcome: KeyMismatch}}
 		s.failing("state succeeded")
-		r, err := s.machine.Resolve(t.Context(), "K")
+		r, err := s.machine.Resolve(t.Context(), "K", false)
 		if wantError(t, err, ErrStore); r.State != Sent {
 			t.Errorf("it is reported as %q", r.State)
 		}
@@ -138,7 +137,7 @@ func guardedCancellation(t *testing.T) (*script, Record) {
 	t.Helper()
 	s := newScript(t)
 	s.replies = []Reply{{Err: errOutage}}
-	_, _ = s.machine.Execute(t.Context(), "K", cancellation)
+	_, _ = s.machine.Execute(t.Context(), "K", cancellation, "")
 	s.advance(window + resendGrace)
 	s.findings = []Finding{onHold}
 	return s, s.want(Sent, "check send check")
@@ -162,7 +161,7 @@ func TestFence_DoesNotLiftTheHaltOfACancellation(t *testing.T) {
 
 	s.findings, s.replies = []Finding{passes}, []Reply{{Outcome: KeyMismatch}}
 	for range 3 {
-		_, _ = s.machine.Execute(t.Context(), "K", cancellation)
+		_, _ = s.machine.Execute(t.Context(), "K", cancellation, "")
 	}
 	s.want(Sent, "check send check fence check check", Stuck)
 }

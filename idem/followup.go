@@ -54,8 +54,8 @@ const (
 	// followUpBudget bounds one key's follow-ups, so that they hold up neither
 	// its answer nor the other keys' for long.
 	followUpBudget = 5 * time.Second
-	// recheckOpen is how soon an open key is looked at again in Redis. The release
-	// before follow-ups can settle it without making them due.
+	// recheckOpen is how soon an open key is looked at again in Redis. Version 0.1.0
+	// can settle it without making them due.
 	recheckOpen = time.Minute
 )
 
@@ -81,18 +81,18 @@ func (m *Machine) followUp(calls context.Context, r Record) error {
 	calls, cancel := context.WithTimeout(calls, followUpBudget)
 	defer cancel()
 	deadline, _ := calls.Deadline()
-	if m.extended == nil || r.State != Succeeded || r.leased() || time.Until(deadline) < sendMargin ||
+	if r.State != Succeeded || r.Leased() || time.Until(deadline) < sendMargin ||
 		!slices.ContainsFunc(r.FollowUps, FollowUp.waiting) {
 		return nil
 	}
 	a := &attempt{Machine: m, calls: calls, writes: context.WithoutCancel(calls), record: r}
-	began := m.ledger.now()
+	began := m.ledger.Now()
 	counted := r.withWaitingFollowUps(func(f FollowUp) FollowUp { f.Tries++; return f })
 	if err := a.put(counted, write{lease: leaseTerm, unlessPaused: true}); err != nil {
 		return err
 	}
 
-	inTime, worrying := func() bool { return m.ledger.now().Sub(began) < leaseTerm }, false
+	inTime, worrying := func() bool { return m.ledger.Now().Sub(began) < leaseTerm }, false
 	tried := a.record.withWaitingFollowUps(func(f FollowUp) FollowUp {
 		f = a.tryFollowUp(f, inTime)
 		worrying = worrying || f.State == FollowUpFailed || f.waiting() && f.Tries >= worryingTries
@@ -105,7 +105,7 @@ func (m *Machine) followUp(calls context.Context, r Record) error {
 }
 
 func (a *attempt) tryFollowUp(f FollowUp, inTime func() bool) FollowUp {
-	after, err := a.extended.FollowUp(a.calls, a.record, f, inTime)
+	after, err := a.processor.FollowUp(a.calls, a.record, f, inTime)
 	if err == nil {
 		return after
 	}
@@ -133,7 +133,7 @@ func (m *Machine) RunFollowUps(ctx context.Context) error {
 	listing, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	keys, err := l.cfg.Redis.ZRangeByScore(listing, l.followUpsKey(), &redis.ZRangeBy{
-		Min: "-inf", Max: strconv.FormatInt(l.now().UnixMilli(), 10), Count: pageSize,
+		Min: "-inf", Max: strconv.FormatInt(l.Now().UnixMilli(), 10), Count: pageSize,
 	}).Result()
 	first := storeError(err)
 	for _, key := range keys {
@@ -149,7 +149,7 @@ func (m *Machine) RunFollowUps(ctx context.Context) error {
 
 func (m *Machine) runFollowUpsOf(ctx context.Context, key string) error {
 	l := m.ledger
-	r, _, err := l.runPut(ctx, key)
+	r, _, err := l.runPut(ctx, m.runVerified, key)
 	if err != nil {
 		return err
 	}
@@ -157,7 +157,7 @@ func (m *Machine) runFollowUpsOf(ctx context.Context, key string) error {
 	case !waiting:
 		return storeError(l.cfg.Redis.ZRem(ctx, l.followUpsKey(), key).Err())
 	case r.State.Open():
-		due := redis.Z{Score: float64(l.now().Add(recheckOpen).UnixMilli()), Member: key}
+		due := redis.Z{Score: float64(l.Now().Add(recheckOpen).UnixMilli()), Member: key}
 		return storeError(l.cfg.Redis.ZAddXX(ctx, l.followUpsKey(), due).Err())
 	default:
 		return m.followUp(ctx, r)

@@ -50,7 +50,7 @@ func TestFollowUps_OfOneKeyEndApart(t *testing.T) {
 	}
 	wantDue(1)
 
-	// The first release can reverse the refund, and leaves the index alone.
+	// Version 0.1.0 can reverse the refund, and leaves the index alone.
 	s.redis.HSet(t.Context(), s.recordKey(r.Key), "state", string(Reversed))
 	s.must(s.machine.RunFollowUps(t.Context()))
 	s.want(Reversed, "outage")
@@ -62,8 +62,8 @@ func TestFollowUps_OfAnOpenKeyWait(t *testing.T) {
 	s := newScript(t)
 	s.move(Record{Key: "K", FollowUps: []FollowUp{{State: FollowUpWaiting}}}, Pending, write{})
 	for range 2 {
-		if due := s.redis.ZScore(t.Context(), s.followUpsKey(), "K").Val(); int64(due) != s.now().Add(recheckOpen).UnixMilli() {
-			t.Errorf("at %v it is due at %v", s.now(), time.UnixMilli(int64(due)))
+		if due := s.redis.ZScore(t.Context(), s.followUpsKey(), "K").Val(); int64(due) != s.Now().Add(recheckOpen).UnixMilli() {
+			t.Errorf("at %v it is due at %v", s.Now(), time.UnixMilli(int64(due)))
 		}
 		s.advance(recheckOpen)
 		s.must(s.machine.RunFollowUps(t.Context()))
@@ -97,6 +97,5 @@ func TestRunFollowUps_StopsWhenItsTimeIsUpOrTheProcessorIsPlain(t *testing.T) {
 	defer outOfTime()
 	s.followUp = func(f FollowUp) (FollowUp, error) { outOfTime(); return f, errOutage }
 	s.must(s.machine.RunFollowUps(turn))
-	s.must(s.plain().machine.RunFollowUps(t.Context()))
 	s.want(Succeeded, "of K")
 }

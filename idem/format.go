@@ -73,7 +73,8 @@ func optionalFields(r Record) []optionalField {
 		{"sent_with", r.sentWith},
 		{"fences", digitsIf(r.fences > 0, int64(r.fences))},
 		{"key_used", digitsIf(r.sendBeatFence, 1)},
-		{"awaits_approval", digitsIf(r.AwaitsApproval, 1)},
+		{"awaits_approval", digitsIf(r.awaitsApproval, 1)},
+		{"stopped_by", string(r.stoppedBy)},
 		{"failure_reason", r.FailureReason},
 		{"follow_ups", string(followUps)},
 	}
@@ -86,7 +87,8 @@ func (r *Record) decodeOptional(fields map[string]string) error {
 	r.sendWindow, r.fences = time.Duration(window)*time.Millisecond, fences
 	r.ExternalTicket, r.FailureReason = fields["external_ticket"], fields["failure_reason"]
 	r.snapshot, r.sentWith, r.sendBeatFence = fields["snapshot"], fields["sent_with"], fields["key_used"] != ""
-	r.AwaitsApproval = fields["awaits_approval"] != "" && r.State == Sent
+	r.stoppedBy = contract.Code(fields["stopped_by"])
+	r.awaitsApproval = fields["awaits_approval"] != "" && r.State == Sent
 	return errors.Join(windowErr, fencesErr, json.Unmarshal([]byte(cmp.Or(fields["follow_ups"], "null")), &r.FollowUps))
 }
 

@@ -49,7 +49,7 @@ func format1() map[string]struct {
 			Record{
 				State: Sent, Request: refund, plan: json.RawMessage(`[]`), halted: true,
 				ExternalTicket: "zd-77", sendWindow: window, snapshot: "re_0", sentWith: "d1", fences: 2, sendBeatFence: true,
-				AwaitsApproval: true, FailureReason: "declined", FollowUps: []FollowUp{{CreditNote, "in_1", FollowUpFailed, "cn_1", "No.", 3}},
+				awaitsApproval: true, FailureReason: "declined", FollowUps: []FollowUp{{CreditNote, "in_1", FollowUpFailed, "cn_1", "No.", 3}},
 			},
 		},
 		"pending": {
@@ -69,11 +69,11 @@ func format1() map[string]struct {
 		},
 		"refused": {
 			hash("refused", `{"operation":"refund","target_ref":"ch_1","code":"x_invalid_request","message":"No.","steps":null}`),
-			Record{State: Refused, Request: contract.Mutation{Kind: contract.KindRefund, TargetRef: "ch_1"}, Refusal: &contract.Refusal{Code: codeInvalidRequest, Message: "No."}},
+			Record{State: Refused, Request: contract.Mutation{Kind: contract.KindRefund, TargetRef: "ch_1"}, Refusal: &contract.Refusal{Code: contract.UnreadableRequest, Message: "No."}},
 		},
 		"refused when restored": {
 			hash("refused", `{`+asked+`,"unwitnessed":true,"ref":"re_1","code":"x_refund_failed","message":"No.","steps":null}`),
-			Record{State: Refused, Request: refund, Unwitnessed: true, ProcessorRef: "re_1", Refusal: &contract.Refusal{Code: codeRefundFailed, Message: "No."}},
+			Record{State: Refused, Request: refund, Unwitnessed: true, ProcessorRef: "re_1", Refusal: &contract.Refusal{Code: contract.RefundFailed, Message: "No."}},
 		},
 		"reversed": {
 			hash("reversed", `{`+asked+`,"ref":"re_1","effective_at":1792054801,"reversed_at":1792659600,"steps":null}`, "share", "20741:USD:3000"),

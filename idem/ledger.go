@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -47,6 +46,8 @@ const (
 	WritesLost Incident = iota + 1
 	// WrongAccount goes with ErrWrongAccount.
 	WrongAccount
+	// LedgerLost means that Redis has lost a ledger that was complete.
+	LedgerLost
 )
 
 // Config sets up a Ledger. Redis and Namespace are required.
@@ -74,16 +75,12 @@ type Config struct {
 	Now func() time.Time
 }
 
-// Ledger stores one record per key.
+// Ledger stores one record per key. Anyone may read it, and pause it. Only a
+// Machine changes a record, since only a Machine knows whose account it reads.
 type Ledger struct {
 	cfg Config
 	// incomplete wakes the watcher when a request needs the rebuild.
 	incomplete chan struct{}
-
-	// These are set in a Machine's ledger, which works only for one account.
-	processor         Processor
-	apiKey            string       // a digest; empty if the processor gives none
-	wrongAccountUntil atomic.Int64 // Unix milliseconds
 }
 
 // NewLedger returns a Ledger. It does not connect.
@@ -109,7 +106,8 @@ func (l *Ledger) controlKey() string          { return l.cfg.Namespace + ":contr
 func (l *Ledger) totalsKey() string           { return l.cfg.Namespace + ":totals" }
 func (l *Ledger) followUpsKey() string        { return l.cfg.Namespace + ":follow-ups" }
 
-func (l *Ledger) now() time.Time {
+// Now is the time by Config.Now, or else by the process's clock.
+func (l *Ledger) Now() time.Time {
 	if l.cfg.Now != nil {
 		return l.cfg.Now()
 	}
@@ -117,18 +115,28 @@ func (l *Ledger) now() time.Time {
 }
 
 // farFuture is after every time in the ledger, though Redis's clock be ahead of ours.
-func (l *Ledger) farFuture() time.Time { return l.now().AddDate(1, 0, 0) }
+func (l *Ledger) farFuture() time.Time { return l.Now().AddDate(1, 0, 0) }
 
-// sendWindow is the one stored with r's claim, which the first release did not store.
-func (l *Ledger) sendWindow(r Record) time.Duration { return cmp.Or(r.sendWindow, l.cfg.SendWindow) }
+// Config returns l's settings, with the defaults filled in.
+func (l *Ledger) Config() Config { return l.cfg }
 
-func (l *Ledger) windowEnd(r Record) time.Time { return r.ReceivedAt.Add(l.sendWindow(r)) }
-func (l *Ledger) windowClosed(r Record) bool   { return !r.readAt.Before(l.windowEnd(r)) }
+// read decodes a record's hash as of a time. A claim that stored no window has today's.
+func (l *Ledger) read(key string, fields map[string]string, at time.Time) (Record, error) {
+	r, err := decode(key, fields)
+	r.readAt, r.windowEnd = at, r.ReceivedAt.Add(cmp.Or(r.sendWindow, l.cfg.SendWindow))
+	return r, err
+}
 
 // Get returns key's record, whose State is empty if there is none. It fails
 // with ErrRebuilding rather than say so of a key that may have been lost.
-func (l *Ledger) Get(ctx context.Context, key string) (Record, error) {
-	r, complete, err := l.runPut(ctx, key)
+func (l *Ledger) Get(ctx context.Context, key string) (Record, error) { return l.get(ctx, l.run, key) }
+
+func (m *Machine) get(ctx context.Context, key string) (Record, error) {
+	return m.ledger.get(ctx, m.runVerified, key)
+}
+
+func (l *Ledger) get(ctx context.Context, run runner, key string) (Record, error) {
+	r, complete, err := l.runPut(ctx, run, key)
 	if err == nil && r.State == "" && !complete {
 		err = ErrRebuilding
 	}

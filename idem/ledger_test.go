@@ -3,13 +3,13 @@ package idem
 import (
 	"encoding/json"
 	"errors"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"stripe-provider/contract"
+	"stripe-provider/internal/testkit"
 	"stripe-provider/internal/testkit/redistest"
 )
 
@@ -19,7 +19,7 @@ const (
 )
 
 var (
-	epoch  = time.Date(2026, 10, 15, 9, 0, 0, 0, time.UTC)
+	epoch  = testkit.Epoch
 	refund = contract.Mutation{
 		Kind: contract.KindRefund, TargetRef: "ch_1", Amount: contract.Money{AmountMinor: 3000, Currency: "USD"}, Reason: "duplicate",
 	}
@@ -29,10 +29,11 @@ var (
 // fixture is a ledger on a Redis of its own, with a clock that stands still.
 type fixture struct {
 	*Ledger
-	t       *testing.T
-	server  *redistest.Server
-	redis   redis.UniversalClient
-	elapsed atomic.Int64
+	*Machine // of a processor with no API key, so it checks no account
+	t        *testing.T
+	server   *redistest.Server
+	redis    redis.UniversalClient
+	clock    testkit.Clock
 }
 
 func setup(t *testing.T) *fixture {
@@ -41,12 +42,13 @@ func setup(t *testing.T) *fixture {
 	f.redis = f.server.Client()
 	f.Ledger = NewLedger(Config{
 		Redis: f.redis, Namespace: "{test}", SendWindow: window, Retention: retention,
-		Now: func() time.Time { return epoch.Add(time.Duration(f.elapsed.Load())) },
+		Now: f.clock.Now,
 	})
+	f.Machine = NewMachine(f.Ledger, stubProcessor{})
 	return f
 }
 
-func (f *fixture) advance(d time.Duration) { f.elapsed.Add(int64(d)) }
+func (f *fixture) advance(d time.Duration) { f.clock.Advance(d) }
 
 func (f *fixture) must(err error) {
 	f.t.Helper()
@@ -60,7 +62,7 @@ func (f *fixture) move(r Record, state State, w write) Record {
 	f.t.Helper()
 	next := r
 	next.Request, next.plan = refund, json.RawMessage(`[]`)
-	switch next = next.moved(state, f.now(), "", ""); {
+	switch next = next.moved(state, f.Now(), "", ""); {
 	case state == Refused:
 		next.Refusal = &refusalLate
 	case !state.runnable():
@@ -225,7 +227,7 @@ func TestRecord_LongHistoryKeepsItsTwoEnds(t *testing.T) {
 func TestNewLedger_KeepsRecordsForTheRetentionGiven(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
-	f.Ledger = NewLedger(Config{Redis: f.redis, Namespace: "{test}", Retention: 2 * retention})
+	f.Machine = NewMachine(NewLedger(Config{Redis: f.redis, Namespace: "{test}", Retention: 2 * retention}), stubProcessor{})
 	f.add("K", Refused)
 	if ttl := f.redis.TTL(t.Context(), f.recordKey("K")).Val(); ttl <= retention {
 		t.Errorf("it expires in %v", ttl)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"stripe-provider/contract"
@@ -25,24 +26,19 @@ var (
 type Machine struct {
 	ledger    *Ledger
 	processor Processor
-	extended  ExtendedProcessor // nil unless processor is one
 	detached  sync.WaitGroup
+
+	apiKey            string       // a digest
+	wrongAccountUntil atomic.Int64 // Unix milliseconds
 }
 
-// NewMachine returns a Machine that keeps ledger and acts on processor.
+// NewMachine returns a Machine that keeps ledger and acts on processor. It fails
+// with ErrWrongAccount rather than store what was read from another account.
 func NewMachine(ledger *Ledger, processor Processor) *Machine {
-	m := &Machine{ledger: &Ledger{processor: processor}, processor: processor}
-	if ledger != nil { // a program that only reads has none
-		m.ledger.cfg, m.ledger.incomplete = ledger.cfg, ledger.incomplete
-	}
-	if extended, ok := processor.(ExtendedProcessor); ok {
-		m.extended, m.ledger.apiKey = extended, extended.APIKeyDigest()
-	}
-	return m
+	return &Machine{ledger: ledger, processor: processor, apiKey: processor.APIKeyDigest()}
 }
 
-// Ledger returns m's ledger, which fails with ErrWrongAccount rather than store
-// what was read from another account.
+// Ledger returns the ledger that m keeps.
 func (m *Machine) Ledger() *Ledger { return m.ledger }
 
 // Wait returns once the attempts that outlived their requests have ended. Call
@@ -50,14 +46,14 @@ func (m *Machine) Ledger() *Ledger { return m.ledger }
 func (m *Machine) Wait() { m.detached.Wait() }
 
 // Execute runs request under key, or replays what key has done. It goes on
-// when ctx ends.
-func (m *Machine) Execute(ctx context.Context, key string, request contract.Mutation) (contract.Result, error) {
+// when ctx ends. The externalTicket is the helpdesk's id, and may be empty.
+func (m *Machine) Execute(ctx context.Context, key string, request contract.Mutation, externalTicket string) (contract.Result, error) {
 	a, cancel := m.newAttempt(ctx)
 	defer cancel()
 
-	a.record = newRecord(ctx, key, request)
+	a.record = newRecord(key, request, externalTicket)
 	a.record.sendWindow = m.ledger.cfg.SendWindow
-	err := a.put(a.record.moved(Claimed, m.ledger.now(), "received", ""), write{lease: leaseTerm})
+	err := a.put(a.record.moved(Claimed, m.ledger.Now(), NoteReceived, ""), write{lease: leaseTerm})
 	if errors.Is(err, errStale) && a.record.binds(request) {
 		if a.record.State == Pending {
 			return m.refresh(a.writes, a.record).answer()
@@ -65,7 +61,7 @@ func (m *Machine) Execute(ctx context.Context, key string, request contract.Muta
 		err = a.takeLease()
 	}
 	if err == nil {
-		err = a.run()
+		err = a.alertIfStuck(a.run())
 		_ = m.followUp(a.calls, a.record) // the watcher tries again
 	}
 
@@ -74,36 +70,25 @@ func (m *Machine) Execute(ctx context.Context, key string, request contract.Muta
 		return nil, err
 	case !r.binds(request):
 		return nil, errConflict
-	case !r.State.runnable(), r.AwaitsApproval:
+	case !r.State.runnable(), r.awaitsApproval:
 		return r.answer()
-	case errors.Is(err, errStale) && r.leased():
+	case errors.Is(err, errStale) && r.Leased():
 		return nil, errInProgress
 	default:
 		return nil, err
 	}
 }
 
-type externalTicketKey struct{}
-
-// WithExternalTicket has a record that is made under ctx remember the helpdesk's
-// id of its ticket. Text that does not look like an id is left out.
-func WithExternalTicket(ctx context.Context, id string) context.Context {
-	if !externalTicketID.MatchString(id) {
-		return ctx
-	}
-	return context.WithValue(ctx, externalTicketKey{}, id)
-}
-
 var externalTicketID = regexp.MustCompile(`^[\w#.:/-]{1,128}$`)
 
-func newRecord(ctx context.Context, key string, request contract.Mutation) Record {
-	ticket, _ := ctx.Value(externalTicketKey{}).(string)
-	return Record{Key: key, Request: request, ExternalTicket: ticket}
+// newRecord leaves out a ticket that does not look like an id.
+func newRecord(key string, request contract.Mutation, externalTicket string) Record {
+	return Record{Key: key, Request: request, ExternalTicket: externalTicketID.FindString(externalTicket)}
 }
 
 // takeLease fails with errStale if there is no work, or someone else has it.
 func (a *attempt) takeLease() error {
-	if !a.record.State.runnable() || a.record.leased() {
+	if !a.record.State.runnable() || a.record.Leased() {
 		return errStale
 	}
 	a.retry = true
@@ -114,7 +99,7 @@ func (a *attempt) takeLease() error {
 func (m *Machine) DryRun(ctx context.Context, request contract.Mutation) (contract.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptBudget)
 	defer cancel()
-	c, err := m.ledger.readControl(ctx)
+	c, err := m.readControl(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +110,7 @@ func (m *Machine) DryRun(ctx context.Context, request contract.Mutation) (contra
 	if found.Refusal != nil {
 		return nil, refusalError(*found.Refusal)
 	}
-	if err := m.ledger.wouldSend(ctx, c, request); err != nil {
+	if err := m.wouldSend(ctx, c, request); err != nil {
 		return nil, err
 	}
 	return resultOf(request, nil, contract.StatusWouldSucceed, "", 0), nil
@@ -133,8 +118,8 @@ func (m *Machine) DryRun(ctx context.Context, request contract.Mutation) (contra
 
 // Reject returns the answer to a body that could not be read. Where the body
 // names a target it stores the 400, so that get_operation does not invite a resend.
-func (m *Machine) Reject(ctx context.Context, key string, request contract.Mutation, invalid *contract.Error) error {
-	r, err := m.ledger.getComplete(ctx, key)
+func (m *Machine) Reject(ctx context.Context, key string, request contract.Mutation, externalTicket string, invalid *contract.Error) error {
+	r, err := m.getComplete(ctx, key)
 	if errors.Is(err, ErrRebuilding) {
 		return invalid // unstored, since the key may have executed
 	}
@@ -142,9 +127,9 @@ func (m *Machine) Reject(ctx context.Context, key string, request contract.Mutat
 		if request.TargetRef == "" {
 			return invalid
 		}
-		next := newRecord(ctx, key, contract.Mutation{Kind: request.Kind, TargetRef: request.TargetRef})
-		next = next.refused(contract.Refusal{Code: codeInvalidRequest, Message: invalid.Message}, m.ledger.now(), "")
-		r, err = m.ledger.putIfUnchanged(ctx, r, next, write{})
+		next := newRecord(key, contract.Mutation{Kind: request.Kind, TargetRef: request.TargetRef}, externalTicket)
+		next = next.refused(contract.Refusal{Code: contract.UnreadableRequest, Message: invalid.Message}, m.ledger.Now(), "")
+		r, err = m.putIfUnchanged(ctx, r, next, write{})
 	}
 	switch {
 	case err != nil && !errors.Is(err, errStale):
@@ -159,13 +144,13 @@ func (m *Machine) Reject(ctx context.Context, key string, request contract.Mutat
 // Operation answers get_operation. Chargeless never resends a key that we
 // hold, so this is also what finishes an interrupted one.
 func (m *Machine) Operation(ctx context.Context, key string) (contract.Operation, error) {
-	r, err := m.ledger.getComplete(ctx, key)
+	r, err := m.getComplete(ctx, key)
 	switch {
 	case err != nil:
 		return contract.Operation{}, err
 	case r.State == "":
 		return contract.Operation{IdempotencyKey: key, Status: contract.StatusUnknown}, nil
-	case r.State.runnable() && !r.leased():
+	case r.State.runnable() && !r.Leased():
 		r = m.resume(ctx, r)
 	case r.State == Pending, r.State == Succeeded && r.Request.Kind == contract.KindRefund:
 		r = m.refresh(ctx, r)
@@ -188,7 +173,7 @@ func (m *Machine) resume(ctx context.Context, r Record) Record {
 			done <- a.record
 		}()
 		if a.record = r; a.takeLease() == nil {
-			_ = a.run() // its cause is in the record's steps
+			_ = a.alertIfStuck(a.run()) // its cause is in the record's steps
 		}
 	})
 	select {
@@ -210,7 +195,7 @@ func (m *Machine) refresh(ctx context.Context, r Record) Record {
 	if err != nil {
 		return r
 	}
-	after, err := m.ledger.observe(ctx, r, e, "")
+	after, err := m.observe(ctx, r, e, "")
 	if err != nil {
 		return r
 	}

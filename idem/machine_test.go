@@ -15,7 +15,7 @@ type stubProcessor struct {
 	onCall func(context.Context)
 }
 
-func (p stubProcessor) Look(ctx context.Context, _ string, _ contract.Mutation) (Finding, error) {
+func (p stubProcessor) Check(ctx context.Context, _ Check) (Finding, error) {
 	p.onCall(ctx)
 	return Finding{Plan: json.RawMessage(`[]`)}, nil
 }
@@ -28,6 +28,16 @@ func (p stubProcessor) Send(ctx context.Context, key string, request contract.Mu
 func (p stubProcessor) Refund(ctx context.Context, ref string) (contract.Effect, error) {
 	p.onCall(ctx)
 	return contract.Effect{Ref: ref, Status: contract.StatusPending}, nil
+}
+
+func (stubProcessor) APIKeyDigest() string { return "" }
+
+func (stubProcessor) KeysToFence(json.RawMessage) []string { return nil }
+
+func (stubProcessor) Fence(context.Context, string, func() bool) Reply { return Reply{} }
+
+func (stubProcessor) FollowUp(_ context.Context, _ Record, f FollowUp, _ func() bool) (FollowUp, error) {
+	return f, nil
 }
 
 func TestBudgets_FitBetweenChargelessLimits(t *testing.T) {
@@ -53,8 +63,8 @@ func TestMachine_EveryCallToTheProcessorHasADeadline(t *testing.T) {
 	f.add("interrupted", Claimed)
 
 	_, dryRun := m.DryRun(t.Context(), refund)
-	_, first := m.Execute(t.Context(), "K", refund)
-	_, again := m.Execute(t.Context(), "K", refund)
+	_, first := m.Execute(t.Context(), "K", refund, "")
+	_, again := m.Execute(t.Context(), "K", refund, "")
 	_, refreshed := m.Operation(t.Context(), "K")
 	_, resumed := m.Operation(t.Context(), "interrupted")
 	m.Wait()
@@ -84,12 +94,12 @@ func TestOperation_ABugInAResumedAttemptLeavesTheKeyOpen(t *testing.T) {
 	m := NewMachine(f.Ledger, stubProcessor{func(context.Context) { panic("a bug") }})
 	op, err := m.Operation(t.Context(), "K")
 	m.Wait()
-	if r, _ := f.Get(t.Context(), "K"); err != nil || op.Status != contract.StatusPending || r.leased() || r.Steps[len(r.Steps)-1].Note != errBug.Error() {
+	if r, _ := f.Get(t.Context(), "K"); err != nil || op.Status != contract.StatusPending || r.Leased() || r.Steps[len(r.Steps)-1].Note != errBug.Error() {
 		t.Errorf("got %+v, %v; the record is %+v", op, err, r)
 	}
 }
 
-func TestReviewOpen_ChecksOftenAtFirstAndThenFourTimesADay(t *testing.T) {
+func TestContinueReview_ChecksOftenAtFirstAndThenFourTimesADay(t *testing.T) {
 	t.Parallel()
 	f, checks := setup(t), 0
 	m := NewMachine(f.Ledger, stubProcessor{func(context.Context) { checks++ }})
@@ -105,12 +115,13 @@ func TestReviewOpen_ChecksOftenAtFirstAndThenFourTimesADay(t *testing.T) {
 	} {
 		checks = 0
 		for range tc.span / tc.every {
-			last := f.now()
+			last := f.Now()
 			f.advance(tc.every)
-			f.must(m.ReviewOpen(t.Context(), last, f.now()))
+			_, err := m.ContinueReview(t.Context(), &Review{Last: last, Now: f.Now()})
+			f.must(err)
 		}
 		if checks != tc.want {
-			t.Errorf("in the %v up to %v it checked %d times, want %d", tc.span, f.now(), checks, tc.want)
+			t.Errorf("in the %v up to %v it checked %d times, want %d", tc.span, f.Now(), checks, tc.want)
 		}
 	}
 }

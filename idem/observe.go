@@ -13,21 +13,21 @@ import (
 // whether from a send, a read, a webhook, the watcher or a rebuild.
 //
 // Beside ErrUnreadable it still returns every record that it could read.
-func (l *Ledger) Observe(ctx context.Context, effects ...contract.Effect) ([]Record, error) {
+func (m *Machine) Observe(ctx context.Context, effects ...contract.Effect) ([]Record, error) {
 	keys := make([]string, len(effects))
 	for i, e := range effects {
 		keys[i] = e.Key
 	}
-	records, unreadable := l.Lookup(ctx, keys)
+	records, unreadable := m.ledger.Lookup(ctx, keys)
 	if records == nil {
 		return nil, unreadable
 	}
 	for i, e := range effects {
-		if records[i].State == "" && l.now().Sub(e.CreatedAt.UTC()) > l.cfg.Retention {
+		if records[i].State == "" && m.ledger.Now().Sub(e.CreatedAt.UTC()) > m.ledger.cfg.Retention {
 			continue // its record has expired, and is not wanted back
 		}
 		var err error
-		if records[i], err = l.observe(ctx, records[i], e, ""); err != nil && !errors.Is(err, ErrUnreadable) {
+		if records[i], err = m.observe(ctx, records[i], e, ""); err != nil && !errors.Is(err, ErrUnreadable) {
 			return nil, err
 		}
 	}
@@ -36,30 +36,30 @@ func (l *Ledger) Observe(ctx context.Context, effects ...contract.Effect) ([]Rec
 
 // observe needs no lease: an effect is a fact, whoever is working on the key.
 // Unless it fails, the record that it returns is stored.
-func (l *Ledger) observe(ctx context.Context, r Record, e contract.Effect, requestID string) (Record, error) {
-	now := l.now()
+func (m *Machine) observe(ctx context.Context, r Record, e contract.Effect, requestID string) (Record, error) {
+	now := m.ledger.Now()
 	// A race is lost only to a write that moved the record on, so few are.
 	for range 8 {
 		if !r.accepts(e) {
 			if e.Status != contract.StatusFailed {
-				l.cfg.Notify(Contradicted, r)
+				m.ledger.cfg.Notify(Contradicted, r)
 			}
 			return r, nil
 		}
 		next := r.after(e, now, requestID)
 		if next.State == r.State {
 			if r.State == Succeeded && e.ActionRequired {
-				l.cfg.Notify(ActionRequired, r)
+				m.ledger.cfg.Notify(ActionRequired, r)
 			}
 			return r, nil
 		}
 		if r.State == "" || r.State == Claimed {
-			if err := l.noticeLostSend(ctx, e); err != nil {
+			if err := m.noticeLostSend(ctx, e); err != nil {
 				return r, err // once the record is stored, the loss no longer shows
 			}
 		}
 		var err error
-		if r, err = l.putIfUnchanged(ctx, r, next, write{happened: e.CreatedAt}); !errors.Is(err, errStale) {
+		if r, err = m.putIfUnchanged(ctx, r, next, write{happened: e.CreatedAt}); !errors.Is(err, errStale) {
 			return r, err
 		}
 	}
@@ -75,7 +75,7 @@ func (r Record) accepts(e contract.Effect) bool {
 		return true
 	case !r.State.runnable():
 		return r.ProcessorRef == e.Ref
-	case r.halted && !r.AwaitsApproval && r.fences == 0:
+	case r.rule().otherTarget:
 		return true
 	default:
 		return r.Request.Kind == e.Request.Kind && r.Request.TargetRef == e.Request.TargetRef
@@ -85,13 +85,13 @@ func (r Record) accepts(e contract.Effect) bool {
 // noticeLostSend is given an effect whose send the ledger has no record of. One
 // made between the rebuild and a restart of Redis shows that writes were lost,
 // even if the processor lists it only after the ledger has caught up.
-func (l *Ledger) noticeLostSend(ctx context.Context, e contract.Effect) error {
+func (m *Machine) noticeLostSend(ctx context.Context, e contract.Effect) error {
 	const restored = 30 * 24 * time.Hour // no rebuild is sure to have found an older one
-	c, err := l.readControl(ctx)
+	c, err := m.readControl(ctx)
 	made := e.CreatedAt
 	beforeRestart := c.trust == trustCatchingUp || c.trust == trustComplete && made <= contract.TimeOf(c.caughtUpAt)
-	if beforeRestart && made >= contract.TimeOf(c.rebuiltAt) && l.now().Sub(made.UTC()) < restored {
-		l.cfg.OnIncident(WritesLost)
+	if beforeRestart && made >= contract.TimeOf(c.rebuiltAt) && m.ledger.Now().Sub(made.UTC()) < restored {
+		m.ledger.cfg.OnIncident(WritesLost)
 	}
 	return err
 }
@@ -104,14 +104,14 @@ func (r Record) after(e contract.Effect, now time.Time, requestID string) Record
 		return r.adopt(e, now, requestID)
 	case r.State == Pending && e.Status == contract.StatusSucceeded:
 		r.EffectiveAt = contract.TimeOf(now) // a refund does not say when it settled
-		return r.moved(Succeeded, now, "settled", requestID)
+		return r.moved(Succeeded, now, NoteSettled, requestID)
 	case r.State == Pending && e.Status == contract.StatusFailed:
 		return r.refused(refusalFailed, now, requestID)
 	case r.State == Succeeded && e.Status == contract.StatusFailed:
 		if r.ReversedAt = e.FailedAt; r.ReversedAt == 0 {
 			r.ReversedAt = contract.TimeOf(now)
 		}
-		return r.moved(Reversed, now, "failed after it had succeeded", requestID)
+		return r.moved(Reversed, now, NoteReversed, requestID)
 	default:
 		return r
 	}
@@ -129,9 +129,9 @@ func (r Record) adopt(e contract.Effect, now time.Time, requestID string) Record
 		r.Request, r.FollowUps = e.Request, nil
 	}
 	r.ProcessorRef = e.Ref
-	note := "found its stamp"
+	note := NoteFoundStamp
 	if requestID != "" {
-		note = "executed"
+		note = NoteExecuted
 	}
 	switch e.Status {
 	case contract.StatusSucceeded:

@@ -24,18 +24,18 @@ func TestObserve_WhatShowsLostWrites(t *testing.T) {
 	s.must(observe("older than a rebuild reaches", epoch))
 
 	heal := s.failing(":never-set")
-	wantError(t, observe("K", s.now()), ErrStore)
+	wantError(t, observe("K", s.Now()), ErrStore)
 	heal()
 	if len(s.incidents) != 0 {
 		t.Fatalf("the incidents are %v", s.incidents)
 	}
-	s.must(observe("K", s.now()))
+	s.must(observe("K", s.Now()))
 
 	watch, err := s.TakeWatch(t.Context(), time.Minute)
 	s.must(err)
 	s.must(watch.Save(t.Context(), nil, true))
-	s.must(observe("listed late", s.now()))
-	s.must(observe("made since", s.now().Add(time.Second)))
+	s.must(observe("listed late", s.Now()))
+	s.must(observe("made since", s.Now().Add(time.Second)))
 	if !slices.Equal(s.incidents, []Incident{WritesLost, WritesLost}) {
 		t.Errorf("the incidents are %v", s.incidents)
 	}
@@ -56,7 +56,7 @@ func TestObserve_StampThatIsNotTheRecordsOwn(t *testing.T) {
 	}{
 		"of another kind":            {Record{}, otherKind, Sent, []Change{Contradicted}},
 		"that failed":                {Record{}, failed, Sent, nil},
-		"while awaiting approval":    {Record{halted: true, AwaitsApproval: true}, elsewhere, Sent, []Change{Contradicted}},
+		"while awaiting approval":    {Record{halted: true, awaitsApproval: true}, elsewhere, Sent, []Change{Contradicted}},
 		"after a fence":              {Record{halted: true, fences: 1}, elsewhere, Sent, []Change{Contradicted}},
 		"after the processor's word": {Record{halted: true, FollowUps: waiting}, elsewhere, Succeeded, nil},
 	} {

@@ -13,27 +13,27 @@ import (
 // new key is refused for good, and an open one is only checked for its stamp.
 func (l *Ledger) SetPaused(ctx context.Context, paused bool) error {
 	if paused {
-		return storeError(l.cfg.Redis.HSet(ctx, l.controlKey(), "paused", l.now().UnixMilli()).Err())
+		return storeError(l.cfg.Redis.HSet(ctx, l.controlKey(), "paused", l.Now().UnixMilli()).Err())
 	}
 	return storeError(l.cfg.Redis.HDel(ctx, l.controlKey(), "paused").Err())
 }
 
 // wouldSend tells a dry run what put.lua would say to a send, without
 // taking a share of the limit.
-func (l *Ledger) wouldSend(ctx context.Context, c control, request contract.Mutation) error {
+func (m *Machine) wouldSend(ctx context.Context, c control, request contract.Mutation) error {
 	amount := request.Amount
-	room := l.cfg.DailyLimits[amount.Currency] - amount.AmountMinor
+	room := m.ledger.cfg.DailyLimits[amount.Currency] - amount.AmountMinor
 	switch {
-	case l.paused(c):
+	case m.ledger.paused(c):
 		return refusalError(refusalPaused)
-	case l.cfg.DailyLimits == nil || request.Kind != contract.KindRefund:
+	case m.ledger.cfg.DailyLimits == nil || request.Kind != contract.KindRefund:
 		return nil
 	case room < 0:
 		return refusalError(refusalLimit)
-	case !c.totalKnown && !l.awaitTotal(ctx):
+	case !c.totalKnown && !m.awaitTotal(ctx):
 		return ErrRebuilding
 	}
-	refunded, err := l.RefundedToday(ctx)
+	refunded, err := m.ledger.RefundedToday(ctx)
 	if err == nil && refunded[amount.Currency] > room {
 		return refusalError(refusalLimit)
 	}
@@ -47,7 +47,7 @@ func (l *Ledger) RefundedToday(ctx context.Context) (map[string]int64, error) {
 	defer cancel()
 	totals, err := l.cfg.Redis.HGetAll(ctx, l.totalsKey()).Result()
 	const secondsPerDay = 24 * 60 * 60
-	today, refunded := fmt.Sprintf("%d:", l.now().Unix()/secondsPerDay), map[string]int64{}
+	today, refunded := fmt.Sprintf("%d:", l.Now().Unix()/secondsPerDay), map[string]int64{}
 	for name, total := range totals {
 		if currency, found := strings.CutPrefix(name, today); found {
 			refunded[currency], _ = strconv.ParseInt(total, 10, 64) // HINCRBY wrote it

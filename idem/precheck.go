@@ -11,12 +11,9 @@ import (
 // precheck reads r's target, and adds the one guard that needs the ledger. A dry
 // run's r has only a Request.
 func (m *Machine) precheck(ctx context.Context, r Record, retry, sending bool) (Finding, error) {
-	if m.extended == nil {
-		return m.processor.Look(ctx, r.Key, r.Request)
-	}
 	doubt := r.State == Sent
-	found, err := m.extended.Check(ctx, Check{
-		Key: r.Key, Request: r.Request, ReceivedAt: r.ReceivedAt, Now: m.ledger.now(),
+	found, err := m.processor.Check(ctx, Check{
+		Key: r.Key, Request: r.Request, ReceivedAt: r.ReceivedAt, Now: m.ledger.Now(),
 		Retry: retry, InDoubt: doubt, Sending: sending, Snapshot: r.snapshot,
 	})
 	wouldSend := found.Plan != nil || doubt && found.Refusal != nil && !found.guarded()
@@ -38,7 +35,7 @@ func (l *Ledger) otherKeyInDoubt(ctx context.Context, r Record) (bool, error) {
 		case errors.Is(err, ErrUnreadable):
 		case err != nil:
 			return false, err
-		case other.Key != r.Key && other.Request.TargetRef == r.Request.TargetRef && l.windowClosed(other):
+		case other.Key != r.Key && other.Request.TargetRef == r.Request.TargetRef && other.WindowClosed():
 			return true, nil
 		}
 	}

@@ -11,24 +11,15 @@ import (
 // Processor is the system that moves the money. The text of its errors is
 // stored and logged, so it must hold nothing private.
 type Processor interface {
-	// Look reads the target afresh. The stamp and the pre-check must come from
-	// one complete view, or a key's own refund could pass for someone else's.
-	Look(ctx context.Context, key string, request contract.Mutation) (Finding, error)
+	// Check reads the target afresh. The stamp and the pre-check must come from one
+	// complete view, or a key's own refund could pass for someone else's. In doubt,
+	// it gives a guard in preference to a state refusal.
+	Check(ctx context.Context, c Check) (Finding, error)
 	// Send makes each write of plan at most once, and only if inTime holds at
 	// the last moment before it leaves.
 	Send(ctx context.Context, key string, request contract.Mutation, plan json.RawMessage, inTime func() bool) Reply
 	// Refund reads the present state of a refund.
 	Refund(ctx context.Context, ref string) (contract.Effect, error)
-}
-
-// ExtendedProcessor is a Processor that can also end doubt, make follow-ups and
-// tell its API keys apart. With a plain Processor, a key in doubt is sent again
-// whatever the pre-check says, and stays in doubt once its window has closed.
-type ExtendedProcessor interface {
-	Processor
-	// Check is Look, given what the ledger knows of the key. In doubt, it gives a
-	// guard in preference to a state refusal.
-	Check(ctx context.Context, c Check) (Finding, error)
 	// KeysToFence returns the idempotency keys of plan's writes, in order, or none
 	// if the processor would run one of them whatever holds its key.
 	KeysToFence(plan json.RawMessage) []string
@@ -73,11 +64,21 @@ type Finding struct {
 	Snapshot string
 }
 
-func (f Finding) targetMissing() bool { return f.Refusal != nil && f.Refusal.Code == CodeNotFound }
+func (f Finding) targetMissing() bool {
+	return f.Refusal != nil && f.Refusal.Code == contract.TargetNotFound
+}
 
 // guarded reports whether one of our own guards stops the request. The
 // processor knows nothing of those, so it cannot be left to decide.
 func (f Finding) guarded() bool { return f.Refusal != nil && !f.Refusal.Code.IsStateRefusal() }
+
+// guard is the code of the guard that stops the request, if one does.
+func (f Finding) guard() contract.Code {
+	if !f.guarded() {
+		return ""
+	}
+	return f.Refusal.Code
+}
 
 // Outcome is what a reply proves about one send.
 type Outcome int

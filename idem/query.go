@@ -32,12 +32,11 @@ func (l *Ledger) Lookup(ctx context.Context, keys []string) ([]Record, error) {
 	var unreadable error
 	for i, key := range keys {
 		var err error
-		if records[i], err = decode(key, replies[i].Val()); err != nil {
+		// Our clock is near enough to Redis's to name a situation. What decides on a
+		// lease or the window reads with Get.
+		if records[i], err = l.read(key, replies[i].Val(), l.Now()); err != nil {
 			unreadable = err
 		}
-		// Near enough to Redis's clock for WhyOpen. What decides on a lease or
-		// the window reads with Get.
-		records[i].readAt = l.now()
 	}
 	return records, unreadable
 }

@@ -33,11 +33,11 @@ func TestRecords_PagesAcrossTiesWhileKeysLeave(t *testing.T) {
 	}
 	slices.Reverse(want)
 
-	if got := f.list(Pending, epoch, f.now(), nil); !slices.Equal(got, want) {
+	if got := f.list(Pending, epoch, f.Now(), nil); !slices.Equal(got, want) {
 		t.Errorf("listed %d keys of %d: %q", len(got), len(want), got)
 	}
 	settle := func(r Record) { f.move(r, Succeeded, write{}) }
-	if got := f.list(Pending, epoch, f.now(), settle); !slices.Equal(got, want) {
+	if got := f.list(Pending, epoch, f.Now(), settle); !slices.Equal(got, want) {
 		t.Errorf("while settling them, listed %d keys of %d: %q", len(got), len(want), got)
 	}
 }
@@ -49,7 +49,7 @@ func TestRecords_ByReceiptWhileOpenAndByLastChangeAfter(t *testing.T) {
 	f.advance(time.Hour)
 	f.move(open, Sent, write{})
 	f.move(settled, Succeeded, write{})
-	later := f.now()
+	later := f.Now()
 
 	for _, tc := range []struct {
 		state    State
@@ -112,7 +112,7 @@ func TestStatus(t *testing.T) {
 	watch, err := f.TakeWatch(t.Context(), time.Minute)
 	f.must(err)
 	f.must(watch.Save(t.Context(), nil, true))
-	wantStatus(Status{Complete: true, Paused: true, PausedAt: f.now(), RebuiltAt: f.now(), Open: []Backlog{{State: Claimed}, {Sent, 2, epoch}, {Pending, 1, epoch.Add(time.Minute)}}})
+	wantStatus(Status{Complete: true, Paused: true, PausedAt: f.Now(), RebuiltAt: f.Now(), Open: []Backlog{{State: Claimed}, {Sent, 2, epoch}, {Pending, 1, epoch.Add(time.Minute)}}})
 }
 
 func TestWhyOpen_IsTheSameFromGetAndFromAList(t *testing.T) {
@@ -130,16 +130,24 @@ func TestWhyOpen_IsTheSameFromGetAndFromAList(t *testing.T) {
 	}
 
 	for key, want := range map[string]string{
-		"claimed": "Nothing was sent yet", "claimed late": "refused when it is next checked",
-		"sent": "sends the same key again", "sent late": "once a fence proves", "sent long ago": "stays in doubt", "halted": "other parameters",
-		"leased": "An attempt is running", "pending": "has not settled", "succeeded": "",
+		"claimed": "", "claimed late": "late", "sent": "unanswered", "sent late": "awaiting_fence late", "sent long ago": "out_of_tries late",
+		"halted": "other_parameters", "leased": "leased", "pending": "", "succeeded": "",
 	} {
 		got, err := f.Get(t.Context(), key)
 		f.must(err)
 		listed, err := f.Lookup(t.Context(), []string{key})
 		f.must(err)
-		if why := f.WhyOpen(got); !strings.Contains(why, want) || (why == "") != (want == "") || f.WhyOpen(listed[0]) != why {
-			t.Errorf("%s: got %q, and from a list %q; want %q", key, why, f.WhyOpen(listed[0]), want)
+		for _, r := range []Record{got, listed[0]} {
+			stands := string(r.Situation())
+			if r.State.runnable() && r.WindowClosed() {
+				stands += " late"
+			}
+			if r.Leased() {
+				stands = "leased"
+			}
+			if strings.TrimSpace(stands) != want {
+				t.Errorf("%s: got %q, want %q", key, stands, want)
+			}
 		}
 	}
 }

@@ -42,25 +42,13 @@ func (s State) Open() bool { return s.runnable() || s == Pending }
 func (s State) runnable() bool { return s == Claimed || s == Sent }
 
 // The refusals that the ledger makes itself.
-const (
-	// CodeNotFound is stored for a key answered 404. A Processor reports a
-	// missing target with it.
-	CodeNotFound contract.Code = "x_not_found"
-
-	codeInvalidRequest contract.Code = "x_invalid_request"
-	codeNotExecuted    contract.Code = "x_not_executed"
-	codeRefundFailed   contract.Code = "x_refund_failed"
-	codeRefundPending  contract.Code = "x_refund_pending"
-	codeDailyLimit     contract.Code = "x_daily_limit"
-)
-
 var (
 	refusalPaused   = contract.Refusal{Code: contract.MerchantHold, Message: "Refunds and cancellations are paused by the merchant. Do this by hand if it is due."}
-	refusalLate     = contract.Refusal{Code: codeNotExecuted, Message: "This could not be carried out in time, and now never will be. Nothing was changed: do it by hand if it is still due."}
-	refusalClosed   = contract.Refusal{Code: codeNotExecuted, Message: "An operator closed this after finding that it had not been carried out."}
-	refusalFailed   = contract.Refusal{Code: codeRefundFailed, Message: "The refund failed or was canceled at the processor. The customer was not paid."}
-	refusalOtherKey = contract.Refusal{Code: codeRefundPending, Message: "An earlier refund of this charge may or may not have run. Settle that one first: `stripe-provider find` with the charge's id shows it."}
-	refusalLimit    = contract.Refusal{Code: codeDailyLimit, Message: "The merchant's daily refund limit does not allow this amount in this currency. Refund it by hand, or raise REFUND_DAILY_LIMIT."}
+	refusalLate     = contract.Refusal{Code: contract.NotExecuted, Message: "This could not be carried out in time, and now never will be. Nothing was changed: do it by hand if it is still due."}
+	refusalClosed   = contract.Refusal{Code: contract.NotExecuted, Message: "An operator closed this after finding that it had not been carried out."}
+	refusalFailed   = contract.Refusal{Code: contract.RefundFailed, Message: "The refund failed or was canceled at the processor. The customer was not paid."}
+	refusalOtherKey = contract.Refusal{Code: contract.RefundPending, Message: "An earlier refund of this charge may or may not have run. Settle that one first: `stripe-provider find` with the charge's id shows it."}
+	refusalLimit    = contract.Refusal{Code: contract.DailyLimit, Message: "The merchant's daily refund limit does not allow this amount in this currency. Refund it by hand, or raise REFUND_DAILY_LIMIT."}
 )
 
 // Record is all that is known of one key.
@@ -81,9 +69,6 @@ type Record struct {
 	Steps       []Step
 	// ExternalTicket is the helpdesk's id of the ticket, if the request gave one.
 	ExternalTicket string
-	// AwaitsApproval means that the processor holds the request, or may, and runs
-	// it by itself if a person approves it there.
-	AwaitsApproval bool
 	// FailureReason is the processor's code for why the refund failed.
 	FailureReason string
 	FollowUps     []FollowUp
@@ -94,15 +79,18 @@ type Record struct {
 	arrivedPaused bool            // it arrived during a pause
 
 	// These are kept only while the key is runnable.
-	sendWindow    time.Duration
-	snapshot      string // Finding.Snapshot, from when the plan was made
-	sentWith      string // the digest of the API key of the latest send
-	fences        int    // how many times a fence was begun
-	sendBeatFence bool   // a fence showed that a send had reached the processor
+	sendWindow     time.Duration
+	awaitsApproval bool          // the processor holds the request for a person to approve, or may
+	snapshot       string        // Finding.Snapshot, from when the plan was made
+	sentWith       string        // the digest of the API key of the latest send
+	fences         int           // how many times a fence was begun
+	sendBeatFence  bool          // a fence showed that a send had reached the processor
+	stoppedBy      contract.Code // the guard that the latest attempt met while in doubt
 
 	version    string // changes with every write; empty when there is no record
 	leaseUntil time.Time
 	readAt     time.Time // by Redis's clock, as leaseUntil and ReceivedAt are
+	windowEnd  time.Time
 }
 
 // Step is one entry in a key's history, for the operator.
@@ -112,6 +100,19 @@ type Step struct {
 	Note      string    `json:"note"`
 	RequestID string    `json:"request_id,omitempty"` // the processor's
 }
+
+// The notes of the steps that every key takes. Any other note is a refusal's code,
+// or the cause of a failure. They are stored, so their words never change.
+const (
+	NoteReceived   = "received"
+	NoteSending    = "sending"
+	NoteExecuted   = "executed"
+	NoteFencing    = "fencing"
+	NoteFenced     = "the fence holds the key"
+	NoteSettled    = "settled"
+	NoteFoundStamp = "found its stamp"
+	NoteReversed   = "failed after it had succeeded"
+)
 
 // maxSteps bounds a record. The first steps say how it began, so a long
 // history loses its middle.
@@ -126,7 +127,8 @@ func (r Record) moved(state State, now time.Time, note, requestID string) Record
 	}
 	if !state.runnable() {
 		r.plan = nil // never needed again, and it can quote a customer
-		r.sendWindow, r.snapshot, r.sentWith, r.fences, r.sendBeatFence, r.AwaitsApproval = 0, "", "", 0, false, false
+		r.sendWindow, r.snapshot, r.sentWith, r.fences, r.sendBeatFence, r.awaitsApproval = 0, "", "", 0, false, false
+		r.stoppedBy = ""
 	}
 	return r
 }
@@ -136,14 +138,16 @@ func (r Record) refused(refusal contract.Refusal, now time.Time, requestID strin
 	return r.moved(Refused, now, string(refusal.Code), requestID)
 }
 
-func (r Record) leased() bool { return r.readAt.Before(r.leaseUntil) }
+// Leased reports whether an attempt was running when r was read.
+func (r Record) Leased() bool { return r.readAt.Before(r.leaseUntil) }
 
-// resendable reports whether r may be sent again after its window has closed. A
-// cancellation cannot happen twice, and an earlier send may land at any time.
-func (r Record) resendable() bool { return r.State == Sent && r.Request.Kind == contract.KindCancel }
+// WindowClosed reports whether r's send window had closed when r was read.
+func (r Record) WindowClosed() bool { return !r.readAt.Before(r.windowEnd) }
+
+func (r Record) isCancellation() bool { return r.Request.Kind == contract.KindCancel }
 
 func (r Record) unreadableRequest() bool {
-	return r.Refusal != nil && r.Refusal.Code == codeInvalidRequest
+	return r.Refusal != nil && r.Refusal.Code == contract.UnreadableRequest
 }
 
 // binds reports whether request has the parameters that the key is bound to. A
@@ -166,9 +170,9 @@ func (r Record) answer() (contract.Result, error) {
 // refusalError is a refusal as the answer to a mutation.
 func refusalError(refusal contract.Refusal) error {
 	switch refusal.Code {
-	case CodeNotFound:
+	case contract.TargetNotFound:
 		refusal.Code = contract.NotFound
-	case codeInvalidRequest:
+	case contract.UnreadableRequest:
 		refusal.Code = contract.InvalidRequest
 	}
 	return &contract.Error{Code: refusal.Code, Message: refusal.Message}

@@ -21,7 +21,7 @@ var (
 	errNoSuch = contract.Errorf(contract.NotFound, "No such refund.")
 
 	passes   = Finding{Plan: json.RawMessage(`[]`)}
-	missing  = Finding{Refusal: &contract.Refusal{Code: CodeNotFound}}
+	missing  = Finding{Refusal: &contract.Refusal{Code: contract.TargetNotFound}}
 	onHold   = Finding{Refusal: &contract.Refusal{Code: contract.MerchantHold}}
 	rejected = Reply{Outcome: Rejected, Refusal: contract.Refusal{Code: "x_rejected"}, Err: errOutage}
 	replayed = Reply{Outcome: Rejected, Replayed: true, Refusal: rejected.Refusal, Err: errOutage}
@@ -31,7 +31,7 @@ func effectOf(key string, status contract.Status) contract.Effect {
 	return contract.Effect{Key: key, Request: refund, Ref: "re_1", Status: status, CreatedAt: contract.TimeOf(epoch)}
 }
 
-// script is an ExtendedProcessor that gives its findings and replies in order,
+// script is a Processor that gives its findings and replies in order,
 // and repeats the last of each. It records its calls, and what the ledger reports.
 type script struct {
 	*fixture
@@ -61,7 +61,7 @@ func newScript(t *testing.T) *script {
 	}
 	s.cfg.OnIncident = func(i Incident) { s.incidents = append(s.incidents, i) }
 	s.machine = NewMachine(s.Ledger, s)
-	watch, err := s.machine.ledger.TakeWatch(t.Context(), time.Minute)
+	watch, err := s.machine.TakeWatch(t.Context(), time.Minute)
 	s.must(err)
 	s.must(watch.Save(t.Context(), nil, true))
 	watch.End(t.Context())
@@ -85,10 +85,6 @@ func (s *script) called(call string) {
 }
 
 func (s *script) APIKeyDigest() string { return s.apiKey }
-
-func (s *script) Look(ctx context.Context, _ string, _ contract.Mutation) (Finding, error) {
-	return s.Check(ctx, Check{})
-}
 
 // Check fails on a zero Finding.
 func (s *script) Check(context.Context, Check) (Finding, error) {
@@ -132,7 +128,7 @@ func (s *script) want(state State, calls string, changes ...Change) Record {
 }
 
 func (s *script) execute() error {
-	_, err := s.machine.Execute(s.t.Context(), "K", refund)
+	_, err := s.machine.Execute(s.t.Context(), "K", refund, "")
 	return err
 }
 
@@ -190,10 +186,4 @@ func wantError(t *testing.T, got, want error) {
 	if !errors.Is(got, want) {
 		t.Fatalf("got the error %v, want %v", got, want)
 	}
-}
-
-// plain hides all of s but Processor from its machine.
-func (s *script) plain() *script {
-	s.machine = NewMachine(s.Ledger, struct{ Processor }{s})
-	return s
 }

@@ -2,6 +2,7 @@ package idem
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -23,8 +24,12 @@ redis.call('SET', KEYS[2], '', 'XX')
 local times = redis.call('HMGET', control, 'paused', 'rebuilt_at', 'caught_up_at')
 return {'ok', trust(), total_known() and '1' or '', times[1] or '', times[2] or '', times[3] or ''}`)
 
-func (l *Ledger) readControl(ctx context.Context) (control, error) {
-	reply, err := l.run(ctx, readControl, []string{l.controlKey(), l.cfg.Namespace + ":never-set"})
+func (m *Machine) readControl(ctx context.Context) (control, error) {
+	return m.ledger.readControl(ctx, m.runVerified)
+}
+
+func (l *Ledger) readControl(ctx context.Context, run runner) (control, error) {
+	reply, err := run(ctx, readControl, []string{l.controlKey(), l.cfg.Namespace + ":never-set"})
 	if err != nil {
 		return control{}, err
 	}
@@ -62,7 +67,7 @@ type Status struct {
 func (l *Ledger) Status(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	c, err := l.readControl(ctx)
+	c, err := l.readControl(ctx, l.run)
 	if err != nil {
 		return Status{}, err
 	}
@@ -89,44 +94,16 @@ func (l *Ledger) Status(ctx context.Context) (Status, error) {
 	}, nil
 }
 
-// resendGrace lets two of Chargeless's polls try a cancellation again before it
-// counts as stuck, or is fenced.
-const resendGrace = time.Hour
-
-// Stuck reports whether r is in doubt, and no automatic step has settled it in time.
-func (l *Ledger) Stuck(r Record) bool {
-	closed := l.windowEnd(r)
-	awaitsResend := r.resendable() && r.sentAt.Before(closed) && r.readAt.Before(closed.Add(resendGrace))
-	return r.State == Sent && (r.halted || l.windowClosed(r) && !awaitsResend)
-}
-
-// WhyOpen says in a sentence what an open key is waiting for.
-func (l *Ledger) WhyOpen(r Record) string {
-	late, young := l.windowClosed(r), r.readAt.Before(r.ReceivedAt.Add(keyLifetime))
-	switch {
-	case r.State == Pending:
-		return "The refund exists and has not settled. It is checked again until it does."
-	case !r.State.Open():
-		return ""
-	case r.leased():
-		return "An attempt is running."
-	case r.State == Claimed && late:
-		return "Nothing was sent, and the send window has closed. It will be refused when it is next checked."
-	case r.State == Claimed:
-		return "Nothing was sent yet. Chargeless's next retry or poll runs it, unless there is a pause."
-	case r.AwaitsApproval:
-		return "It waits for approval at the processor, or may. It is not sent again, and an approved request runs by itself."
-	case r.sendBeatFence:
-		return "A send reached the processor, and no stamp shows. A person must read its result in the processor's request log."
-	case r.halted:
-		return "The processor knows this key with other parameters, so it is not sent again. A person must find out what ran."
-	case late && young && r.resendable():
-		return "A send may have run, and no stamp was found. Chargeless's next poll sends the cancellation again, unless a guard stops it."
-	case late && young && r.fences < maxFences:
-		return "A send may have run, no stamp was found, and the send window has closed. It is refused once a fence proves that it cannot run."
-	case late:
-		return "A send may have run, no stamp was found, and the send window has closed. It stays in doubt until a stamp appears or a person resolves it."
-	default:
-		return "A send may have run. Chargeless's next retry or poll looks for its stamp, then sends the same key again."
+// StuckKeys returns the records that need a person, newest first. It leaves out
+// those that cannot be read.
+func (l *Ledger) StuckKeys(ctx context.Context) (stuck []Record, _ error) {
+	for r, err := range l.Records(ctx, Sent, time.UnixMilli(0), l.farFuture()) {
+		if err != nil && !errors.Is(err, ErrUnreadable) {
+			return nil, err
+		}
+		if r.Stuck() {
+			stuck = append(stuck, r)
+		}
 	}
+	return stuck, nil
 }

@@ -55,7 +55,8 @@ const keepLease = -time.Millisecond
 // putIfUnchanged stores next, a changed copy of prev, unless someone has
 // written since prev was read. Unless Redis fails, it returns what is stored.
 // Every change of a key's state goes through it.
-func (l *Ledger) putIfUnchanged(ctx context.Context, prev, next Record, w write) (Record, error) {
+func (m *Machine) putIfUnchanged(ctx context.Context, prev, next Record, w write) (Record, error) {
+	l := m.ledger
 	// A counter would repeat after a loss of data, and let a stale worker write.
 	next.version = rand.Text()
 	doc, err := encode(next)
@@ -79,7 +80,7 @@ func (l *Ledger) putIfUnchanged(ctx context.Context, prev, next Record, w write)
 	for _, field := range optionalFields(next) {
 		args = append(args, "field."+field.name, field.value)
 	}
-	stored, _, err := l.runPut(ctx, next.Key, args...)
+	stored, _, err := l.runPut(ctx, m.runVerified, next.Key, args...)
 	if err == nil && next.State != prev.State {
 		l.cfg.Notify(Moved, stored)
 	}
@@ -88,20 +89,19 @@ func (l *Ledger) putIfUnchanged(ctx context.Context, prev, next Record, w write)
 
 // runPut runs put.lua, which only reads when given no arguments. With no
 // record, complete says whether that proves that the key never executed.
-func (l *Ledger) runPut(ctx context.Context, key string, args ...any) (r Record, complete bool, err error) {
+func (l *Ledger) runPut(ctx context.Context, run runner, key string, args ...any) (r Record, complete bool, err error) {
 	keys := []string{l.controlKey(), l.recordKey(key), l.totalsKey(), l.followUpsKey()}
 	for _, s := range States() {
 		keys = append(keys, l.indexKey(s))
 	}
-	reply, err := l.run(ctx, putScript, keys, args...)
+	reply, err := run(ctx, putScript, keys, args...)
 	if err != nil {
 		return Record{Key: key}, false, err
 	}
 	verdict, now, trust := reply[0], reply[1], reply[2]
-	if r, err = decode(key, fieldsOf(reply[3:])); err != nil {
+	if r, err = l.read(key, fieldsOf(reply[3:]), millis(now)); err != nil {
 		return r, false, err
 	}
-	r.readAt = millis(now)
 	return r, trust == trustComplete, verdictError(verdict)
 }
 
@@ -124,18 +124,26 @@ func verdictError(verdict string) error {
 	}
 }
 
-// run runs a script that begins with prelude.lua, which does nothing for an API
-// key that has not shown that it opens the ledger's account.
+// A runner runs a script that begins with prelude.lua.
+type runner func(ctx context.Context, script *redis.Script, keys []string, args ...any) ([]string, error)
+
+// run is the runner for what needs no API key.
 func (l *Ledger) run(ctx context.Context, script *redis.Script, keys []string, args ...any) ([]string, error) {
+	return l.runAs(ctx, "", script, keys, args)
+}
+
+// runVerified is the runner that does nothing until the API key has shown that it opens
+// the ledger's account.
+func (m *Machine) runVerified(ctx context.Context, script *redis.Script, keys []string, args ...any) ([]string, error) {
 	for verified := false; ; verified = true {
-		reply, err := l.runAs(ctx, l.apiKey, script, keys, args)
+		reply, err := m.ledger.runAs(ctx, m.apiKey, script, keys, args)
 		switch {
 		case err != nil || reply[0] != "unverified":
 			return reply, err
 		case verified: // and at once another API key took the empty ledger over
 			return nil, ErrRebuilding
 		}
-		if err := l.verifyAccount(ctx); err != nil {
+		if err := m.verifyAccount(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -144,7 +152,7 @@ func (l *Ledger) run(ctx context.Context, script *redis.Script, keys []string, a
 func (l *Ledger) runAs(ctx context.Context, apiKey string, script *redis.Script, keys []string, args []any) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	clock := digitsIf(l.cfg.Now != nil, l.now().UnixMilli())
+	clock := digitsIf(l.cfg.Now != nil, l.Now().UnixMilli())
 	reply, err := script.Run(ctx, l.cfg.Redis, keys, append([]any{clock, "api_key", apiKey}, args...)...).StringSlice()
 	return reply, storeError(err)
 }

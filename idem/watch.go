@@ -45,17 +45,17 @@ type Watch struct {
 	// Number counts the turns taken on this ledger, so it goes back only if Redis does.
 	Number int64
 	// LedgerID is chosen when a ledger is first built, so it changes after a wipe.
-	// It is empty in one that the first release built.
+	// It is empty in one that version 0.1.0 built.
 	LedgerID string
 
-	ledger *Ledger
-	token  string
+	machine *Machine
+	token   string
 }
 
 // TakeWatch starts a turn of at most term, or fails with ErrNotWatcher.
-func (l *Ledger) TakeWatch(ctx context.Context, term time.Duration) (*Watch, error) {
+func (m *Machine) TakeWatch(ctx context.Context, term time.Duration) (*Watch, error) {
 	token := rand.Text()
-	reply, err := l.run(ctx, takeWatch, []string{l.controlKey()}, "token", token, "term", term.Milliseconds())
+	reply, err := m.runVerified(ctx, takeWatch, []string{m.ledger.controlKey()}, "token", token, "term", term.Milliseconds())
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (l *Ledger) TakeWatch(ctx context.Context, term time.Duration) (*Watch, err
 	number, _ := strconv.ParseInt(reply[4], 10, 64) // HINCRBY wrote it
 	return &Watch{
 		Progress: []byte(reply[1]), Complete: reply[2] != "", CatchingUp: reply[2] == trustCatchingUp,
-		RedisID: reply[3], Number: number, LedgerID: reply[5], ledger: l, token: token,
+		RedisID: reply[3], Number: number, LedgerID: reply[5], machine: m, token: token,
 	}, nil
 }
 
@@ -77,9 +77,9 @@ func (w *Watch) Save(ctx context.Context, progress []byte, complete bool) error 
 	if complete {
 		fields = append(fields, "complete", "1", "complete_on", w.RedisID)
 		if !w.Complete {
-			fields = append(fields, "rebuilt_at", w.ledger.now().UnixMilli())
+			fields = append(fields, "rebuilt_at", w.machine.ledger.Now().UnixMilli())
 		} else {
-			fields = append(fields, "caught_up_at", w.ledger.now().UnixMilli())
+			fields = append(fields, "caught_up_at", w.machine.ledger.Now().UnixMilli())
 		}
 	}
 	return w.set(ctx, fields...)
@@ -102,15 +102,15 @@ func (w *Watch) End(ctx context.Context) {
 }
 
 func (w *Watch) set(ctx context.Context, fields ...any) error {
-	reply, err := w.ledger.run(ctx, setIfWatcher, []string{w.ledger.controlKey()}, append([]any{"token", w.token}, fields...)...)
+	reply, err := w.machine.runVerified(ctx, setIfWatcher, []string{w.machine.ledger.controlKey()}, append([]any{"token", w.token}, fields...)...)
 	if err == nil && reply[0] != "ok" {
 		return ErrNotWatcher
 	}
 	return err
 }
 
-// ReportLostWrites is for a watcher that has seen Watch.Number go back.
-func (l *Ledger) ReportLostWrites() { l.cfg.OnIncident(WritesLost) }
+// Report is for a loss that only the watcher's own memory shows.
+func (w *Watch) Report(loss Incident) { w.machine.ledger.cfg.OnIncident(loss) }
 
 // RebuildWanted receives when a request is waiting for the rebuild.
 func (l *Ledger) RebuildWanted() <-chan struct{} { return l.incomplete }
@@ -120,9 +120,9 @@ func (l *Ledger) RebuildWanted() <-chan struct{} { return l.incomplete }
 const waitForComplete, waitForTotal = 1500 * time.Millisecond, 4500 * time.Millisecond
 
 // await wakes the watcher, and reports whether ready came to hold in time.
-func (l *Ledger) await(ctx context.Context, patience time.Duration, ready func(control) bool) bool {
+func (m *Machine) await(ctx context.Context, patience time.Duration, ready func(control) bool) bool {
 	select {
-	case l.incomplete <- struct{}{}:
+	case m.ledger.incomplete <- struct{}{}:
 	default:
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -133,21 +133,21 @@ func (l *Ledger) await(ctx context.Context, patience time.Duration, ready func(c
 			return false
 		case <-time.After(50 * time.Millisecond):
 		}
-		if c, err := l.readControl(ctx); err == nil && ready(c) {
+		if c, err := m.readControl(ctx); err == nil && ready(c) {
 			return true
 		}
 	}
 }
 
-func (l *Ledger) awaitTotal(ctx context.Context) bool {
-	return l.await(ctx, waitForTotal, func(c control) bool { return c.totalKnown })
+func (m *Machine) awaitTotal(ctx context.Context) bool {
+	return m.await(ctx, waitForTotal, func(c control) bool { return c.totalKnown })
 }
 
 // getComplete is Get with a short wait for the rebuild.
-func (l *Ledger) getComplete(ctx context.Context, key string) (Record, error) {
-	r, err := l.Get(ctx, key)
-	if errors.Is(err, ErrRebuilding) && l.await(ctx, waitForComplete, func(c control) bool { return c.trust == trustComplete }) {
-		return l.Get(ctx, key)
+func (m *Machine) getComplete(ctx context.Context, key string) (Record, error) {
+	r, err := m.get(ctx, key)
+	if errors.Is(err, ErrRebuilding) && m.await(ctx, waitForComplete, func(c control) bool { return c.trust == trustComplete }) {
+		return m.get(ctx, key)
 	}
 	return r, err
 }

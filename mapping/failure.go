@@ -42,6 +42,7 @@ const (
 type Failure struct {
 	Verdict    Verdict
 	Cause      string
+	Code       stripe.ErrorCode // Stripe's own, if it gave one
 	Refusal    contract.Refusal // when Rejected or Missing
 	Replayed   bool             // the stored answer to an earlier request with this key
 	Right      string           // when Denied: the permission that the key lacks, if Stripe says
@@ -86,7 +87,7 @@ func Classify(err error) *Failure {
 	status, code := e.HTTPStatusCode, e.Code
 	f := &Failure{Cause: fmt.Sprintf("Stripe answered %d", status), RequestID: e.RequestID}
 	if plainCode.MatchString(string(code)) {
-		f.Cause += " " + string(code)
+		f.Cause, f.Code = f.Cause+" "+string(code), code
 	}
 	var header http.Header
 	if e.LastResponse != nil {
@@ -130,5 +131,5 @@ func rejection(e *stripe.Error) contract.Refusal {
 	if contract.ValidRef(e.RequestID) {
 		message = "Stripe declined this. Its log of request " + e.RequestID + " has the reason."
 	}
-	return *refusal("x_stripe_"+contract.Code(code), message)
+	return contract.Refusal{Code: contract.StripeRejection(string(code)), Message: message}
 }

@@ -83,11 +83,11 @@ func (f fixture) read(folder string) (any, error) {
 	}
 }
 
-func outcomeOf(writes []Write, refusal *contract.Refusal) (o outcome) {
-	if refusal != nil {
-		o.Refusal = refusal.Code
+func outcomeOf(p Precheck) (o outcome) {
+	if len(p.Refusals) > 0 {
+		return outcome{Refusal: p.Refusals[0].Code}
 	}
-	for _, w := range writes {
+	for _, w := range p.Writes {
 		form := maps.Clone(w.Form)
 		maps.DeleteFunc(form, func(name string, _ []string) bool { return strings.Contains(name, "[") })
 		o.Sends = append(o.Sends, w.Method+" "+w.Path+" "+form.Encode())
@@ -129,9 +129,9 @@ func TestFixtures(t *testing.T) {
 			for _, ask := range f.Asks {
 				request := contract.Mutation{Amount: ask.Amount, AtPeriodEnd: ask.AtPeriodEnd, Reason: "service_issue"}
 				if s := f.Stripe.Subscription; s != nil {
-					wantEqual(t, "cancelling", outcomeOf(f.Options.PlanCancel(s, "key", request)), ask.outcome)
+					wantEqual(t, "cancelling", outcomeOf(f.Options.CheckCancel(CancelFacts{Subscription: s}, "key", request)), ask.outcome)
 				} else {
-					wantEqual(t, "refunding "+FormatMoney(ask.Amount), outcomeOf(f.Options.PlanRefund(f.Stripe.Payment, "key", request)), ask.outcome)
+					wantEqual(t, "refunding "+FormatMoney(ask.Amount), outcomeOf(f.Options.CheckRefund(RefundFacts{Payment: f.Stripe.Payment}, "key", request)), ask.outcome)
 				}
 			}
 		})

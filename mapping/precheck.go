@@ -28,10 +28,6 @@ func newWrite(method, path, key string, params stripe.ParamsContainer) Write {
 	return Write{Method: method, Path: path, IdempotencyKey: key, Form: values.ToValues()}
 }
 
-func refusal(code contract.Code, message string) *contract.Refusal {
-	return &contract.Refusal{Code: code, Message: message}
-}
-
 // Precheck is what the facts say of a refund or a cancellation.
 type Precheck struct {
 	// Refusals is every reason not to go ahead, the one to give first.
@@ -55,13 +51,6 @@ func (p *Precheck) refuseIf(holds bool, code contract.Code, message string) {
 	if holds {
 		p.Refusals = append(p.Refusals, contract.Refusal{Code: code, Message: message})
 	}
-}
-
-func (p Precheck) planOrRefusal() ([]Write, *contract.Refusal) {
-	if len(p.Refusals) > 0 {
-		return nil, &p.Refusals[0]
-	}
-	return p.Writes, nil
 }
 
 // checkCustomer applies the two guards that finance sets in the Dashboard.

@@ -28,12 +28,6 @@ type CancelFacts struct {
 	Retry               *Retry
 }
 
-// PlanCancel returns the writes that cancel s, in order, or why they must not be
-// made. It is CheckCancel with no other facts.
-func (o Options) PlanCancel(s *stripe.Subscription, key string, request contract.Mutation) ([]Write, *contract.Refusal) {
-	return o.CheckCancel(CancelFacts{Subscription: s}, key, request).planOrRefusal()
-}
-
 // CheckCancel is where a cancellation is refused, or its requests to Stripe are built.
 func (o Options) CheckCancel(f CancelFacts, key string, request contract.Mutation) Precheck {
 	s := f.Subscription
@@ -42,10 +36,10 @@ func (o Options) CheckCancel(f CancelFacts, key string, request contract.Mutatio
 		return p
 	}
 	p.refuseIf(request.AtPeriodEnd && ending(s), contract.AlreadyCanceled, "This subscription is already set to end within its current period.")
-	p.refuseIf(request.AtPeriodEnd && s.Status == stripe.SubscriptionStatusIncomplete, "x_payment_pending",
+	p.refuseIf(request.AtPeriodEnd && s.Status == stripe.SubscriptionStatusIncomplete, contract.PaymentPending,
 		"This subscription's first payment has not been made, and still may be. Cancel it at once in Stripe.")
 	p.checkCustomer(s.Customer)
-	p.refuseIf(f.changed(), "x_subscription_changed",
+	p.refuseIf(f.changed(), contract.SubscriptionChanged,
 		"This subscription renewed, changed plan or was resumed while this request was waiting. Ask the customer again, and cancel it by hand.")
 	if request.AtPeriodEnd {
 		o.checkPeriodEnd(&p, f, key, request)
@@ -87,8 +81,8 @@ func (o Options) checkAtOnce(p *Precheck, f CancelFacts, key string, request con
 	})
 	undecided := o.MeteredCancel != InvoiceUsage && o.MeteredCancel != ForgiveUsage
 	const advice = " Cancel it by hand, or set METERED_CANCEL to invoice or forgive."
-	p.refuseIf(undecided && metered(s), "x_unbilled_usage", "This subscription may have unbilled usage, which cancelling at once would drop."+advice)
-	p.refuseIf(undecided && prorated, "x_unbilled_usage", "This subscription has a pending proration, which cancelling at once would delete."+advice)
+	p.refuseIf(undecided && metered(s), contract.UnbilledUsage, "This subscription may have unbilled usage, which cancelling at once would drop."+advice)
+	p.refuseIf(undecided && prorated, contract.UnbilledUsage, "This subscription has a pending proration, which cancelling at once would delete."+advice)
 	// Stripe's own sources disagree on the defaults, so both flags are explicit.
 	p.Writes = []Write{newWrite(http.MethodDelete, "/v1/subscriptions/"+s.ID, key, &stripe.SubscriptionCancelParams{
 		Prorate:             new(false),
@@ -99,9 +93,9 @@ func (o Options) checkAtOnce(p *Precheck, f CancelFacts, key string, request con
 
 func (o Options) checkPeriodEnd(p *Precheck, f CancelFacts, key string, request contract.Mutation) {
 	s := f.Subscription
-	p.refuseIf(mixedIntervals(s), "x_mixed_intervals",
+	p.refuseIf(mixedIntervals(s), contract.MixedIntervals,
 		"This subscription's items renew at different intervals, and Stripe would end them all with the shortest. Set its end date by hand.")
-	p.refuseIf(s.Schedule != nil && !o.ReleaseSchedules, "x_managed_by_schedule",
+	p.refuseIf(s.Schedule != nil && !o.ReleaseSchedules, contract.ManagedBySchedule,
 		"A subscription schedule manages this subscription. Cancel it by hand, or set SCHEDULED_SUBSCRIPTIONS=release.")
 	for _, invoice := range f.OpenInvoices {
 		switch {
@@ -109,13 +103,13 @@ func (o Options) checkPeriodEnd(p *Precheck, f CancelFacts, key string, request 
 		case o.OpenInvoices == VoidOpenInvoices:
 			p.FollowUps = append(p.FollowUps, invoice.ID)
 		default:
-			p.refuseIf(true, "x_open_invoice", "Stripe would go on collecting this subscription's overdue invoice "+invoice.ID+
+			p.refuseIf(true, contract.OpenInvoice, "Stripe would go on collecting this subscription's overdue invoice "+invoice.ID+
 				" after the cancellation. Void or collect it and cancel by hand, or set OPEN_INVOICES to void or keep.")
 		}
 	}
 	for _, invoice := range f.Drafts {
 		// Stripe lets nobody void or delete a subscription's draft.
-		p.refuseIf(o.OpenInvoices != KeepOpenInvoices && aboutToBeCharged(invoice), "x_open_invoice",
+		p.refuseIf(o.OpenInvoices != KeepOpenInvoices && aboutToBeCharged(invoice), contract.OpenInvoice,
 			"This subscription has just renewed, and Stripe is about to charge invoice "+invoice.ID+
 				" even if it is cancelled. Cancel it at once by hand, or set OPEN_INVOICES=keep.")
 	}

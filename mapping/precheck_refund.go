@@ -10,9 +10,6 @@ import (
 	"stripe-provider/contract"
 )
 
-// chargelessPolls is how long Chargeless follows a pending refund.
-const chargelessPolls = 24 * time.Hour
-
 // RefundFacts is what a refund is decided on. The charge is read with its
 // customer and its invoice expanded.
 type RefundFacts struct {
@@ -26,12 +23,6 @@ type RefundFacts struct {
 	Retry              *Retry
 }
 
-// PlanRefund returns the write that refunds p, or why it must not be made. It is
-// CheckRefund with no other facts.
-func (o Options) PlanRefund(p Payment, key string, request contract.Mutation) ([]Write, *contract.Refusal) {
-	return o.CheckRefund(RefundFacts{Payment: p}, key, request).planOrRefusal()
-}
-
 // CheckRefund is where a refund is refused, or its request to Stripe is built. A
 // state refusal is only for a lasting fact: anything that may pass is a guard.
 func (o Options) CheckRefund(f RefundFacts, key string, request contract.Mutation) Precheck {
@@ -41,7 +32,7 @@ func (o Options) CheckRefund(f RefundFacts, key string, request contract.Mutatio
 	p.checkOtherRefunds(f, request.Amount)
 	p.checkCustomer(c.Customer)
 	amount, exact := stripeAmount(request.Amount)
-	p.refuseIf(!exact, "x_amount_not_representable",
+	p.refuseIf(!exact, contract.AmountNotRepresentable,
 		"Stripe cannot refund exactly "+FormatMoney(request.Amount)+", and it will not be rounded. Refund a rounded amount by hand.")
 
 	params := &stripe.RefundParams{
@@ -75,11 +66,11 @@ func (p *Precheck) checkCharge(payment Payment, asked contract.Money) {
 	p.refuseIf(!methodOf(c).refundable(), contract.NotRefundable, "Stripe's API cannot refund this payment method to the buyer.")
 	p.refuseIf(slices.ContainsFunc(payment.Disputes, lost), contract.NotRefundable, "This charge was charged back.")
 	// Refunding any part of an uncaptured charge would release the whole hold.
-	p.refuseIf(state(c) == contract.StatePending, "x_payment_pending",
+	p.refuseIf(state(c) == contract.StatePending, contract.PaymentPending,
 		"This charge is still processing, or is only authorised. Refund it once it is paid, or cancel the payment in Stripe.")
 	// Any dispute says that a charge with nothing left is not refundable.
 	disputed := c.Disputed && (len(payment.Disputes) == 0 || slices.ContainsFunc(payment.Disputes, blocking))
-	p.refuseIf(disputed && payment.remainder() > 0 && !slices.ContainsFunc(payment.Disputes, lost), "x_dispute_open",
+	p.refuseIf(disputed && payment.remainder() > 0 && !slices.ContainsFunc(payment.Disputes, lost), contract.DisputeOpen,
 		"This charge has a dispute that stops Stripe from refunding it for now. Accept or answer the dispute in Stripe.")
 }
 
@@ -90,7 +81,7 @@ func (p *Precheck) checkOtherRefunds(f RefundFacts, asked contract.Money) {
 	for _, r := range f.realRefunds() {
 		if refundStatus(r) == contract.StatusPending {
 			pending += r.Amount
-			unseen = unseen || refundKey(r) == "" || f.Now.Sub(time.Unix(r.Created, 0)) > chargelessPolls
+			unseen = unseen || refundKey(r) == "" || f.Now.Sub(time.Unix(r.Created, 0)) > contract.PollingPeriod
 		}
 	}
 	u := unitOf(asked.Currency)
@@ -100,15 +91,15 @@ func (p *Precheck) checkOtherRefunds(f RefundFacts, asked contract.Money) {
 	fits := func(amount int64) bool { return asked.AmountMinor <= inMinorUnits(amount).AmountMinor }
 	left, credit := f.remainder(), f.credit()
 
-	p.refuseIf(f.refundedMeanwhile(), "x_refunded_meanwhile",
+	p.refuseIf(f.refundedMeanwhile(), contract.RefundedMeanwhile,
 		"Someone refunded this charge in Stripe while this request was waiting. Check whether the customer is still owed anything.")
-	p.refuseIf(unseen, "x_refund_pending",
+	p.refuseIf(unseen, contract.RefundPending,
 		"A refund that Chargeless cannot see is still pending on this charge. Wait until it settles, then check what is still owed.")
-	p.refuseIf(!fits(left) && fits(left+pending), "x_refund_pending",
+	p.refuseIf(!fits(left) && fits(left+pending), contract.RefundPending,
 		"This amount fits only if a pending refund of this charge fails. Wait until it settles, then check what is still owed.")
 	p.refuseIf(left+pending <= 0, contract.AlreadyRefunded, "Nothing is left to refund on this charge.")
 	p.refuseIf(!fits(left+pending), contract.AmountExceedsRefundable, "Only "+FormatMoney(inMinorUnits(left))+" is left to refund on this charge.")
-	p.refuseIf(credit > 0 && !fits(left-credit), "x_already_credited",
+	p.refuseIf(credit > 0 && !fits(left-credit), contract.AlreadyCredited,
 		"A credit note has already given back "+FormatMoney(inMinorUnits(credit))+" of this charge's invoice, which leaves "+
 			FormatMoney(inMinorUnits(left-credit))+". To refund more, take that credit back first, then refund by hand.")
 }
@@ -168,9 +159,9 @@ func (p *Precheck) checkConnect(choice ConnectRefunds, f RefundFacts, params *st
 	c := f.Charge
 	transfer := c.Transfer != nil || c.TransferData != nil
 	fee := c.ApplicationFee != nil || c.ApplicationFeeAmount > 0
-	p.refuseIf(InSeparateTransferGroup(c) && !f.EmptyTransferGroup, "x_connect_transfer",
+	p.refuseIf(InSeparateTransferGroup(c) && !f.EmptyTransferGroup, contract.ConnectTransfer,
 		"This charge's transfer group may hold transfers, which a refund cannot reverse. Refund it by hand, or set CONNECT_REFUNDS=platform_pays.")
-	p.refuseIf((transfer || fee) && choice != ReverseTransfer && choice != ReverseTransferAndFee, "x_connect_transfer",
+	p.refuseIf((transfer || fee) && choice != ReverseTransfer && choice != ReverseTransferAndFee, contract.ConnectTransfer,
 		"This charge has a Connect transfer or fee. Refund it by hand, or set CONNECT_REFUNDS to say who pays.")
 	if transfer {
 		params.ReverseTransfer = new(true)

@@ -41,12 +41,6 @@ func PhoneSearch(e164 string) string {
 	return strings.Join(clauses, " OR ")
 }
 
-// OrderSearch finds charges, or PaymentIntents, by an order reference saved
-// exactly so. OrderSearches also finds it after a #.
-func (o Options) OrderSearch(orderRef string) string {
-	return strings.Join(o.orderClauses(orderRef), " OR ")
-}
-
 // OrderSearches together find charges, or PaymentIntents, by an order reference.
 func (o Options) OrderSearches(orderRef string) []string {
 	return AnyOf(o.orderClauses(orderRef, "#"+orderRef))

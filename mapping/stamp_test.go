@@ -21,9 +21,9 @@ func TestStoredWrites(t *testing.T) {
 	o := Options{ReleaseSchedules: true}
 	p := Payment{Charge: &stripe.Charge{ID: "ch_1", Amount: 500, Currency: "usd", Captured: true, Status: "succeeded"}}
 	s := &stripe.Subscription{ID: "sub_1", Status: "active", Schedule: &stripe.SubscriptionSchedule{ID: "sub_sched_1"}}
-	refund, _ := o.PlanRefund(p, "abc", contract.Mutation{Amount: contract.Money{AmountMinor: 200, Currency: "USD"}, Reason: "duplicate"})
-	atOnce, _ := o.PlanCancel(s, "abc", contract.Mutation{Reason: "100% sure"})
-	atPeriodEnd, _ := o.PlanCancel(s, "abc", contract.Mutation{AtPeriodEnd: true, Reason: "unused"})
+	refund := o.CheckRefund(RefundFacts{Payment: p}, "abc", contract.Mutation{Amount: contract.Money{AmountMinor: 200, Currency: "USD"}, Reason: "duplicate"}).Writes
+	atOnce := o.CheckCancel(CancelFacts{Subscription: s}, "abc", contract.Mutation{Reason: "100% sure"}).Writes
+	atPeriodEnd := o.CheckCancel(CancelFacts{Subscription: s}, "abc", contract.Mutation{AtPeriodEnd: true, Reason: "unused"}).Writes
 
 	for stored, writes := range map[string][]Write{
 		`[{"method":"POST","path":"/v1/refunds","idempotency_key":"abc","form":{"amount":["200"],"charge":["ch_1"],` +

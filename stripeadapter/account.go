@@ -1,13 +1,9 @@
 package stripeadapter
 
 import (
-	"context"
-	"iter"
 	"time"
 
-	"stripe-provider/contract"
 	"stripe-provider/internal/stripeapi"
-	"stripe-provider/internal/stripeapi/stamps"
 	"stripe-provider/mapping"
 )
 
@@ -45,21 +41,3 @@ func NewAccount(cfg AccountConfig) *Account {
 // Client lets this module's internal packages share the account's connections
 // and rate limit. It is not for outside use, and its methods may change.
 func (a *Account) Client() *stripeapi.Client { return a.api }
-
-// Stamps yields, a page at a time, the refunds and cancellations that we made
-// at Stripe since a time, and older refunds that have changed since. Each can
-// come more than once. All but new refunds are found by Stripe's events, which
-// it keeps for 30 days.
-func (a *Account) Stamps(ctx context.Context, since time.Time) iter.Seq2[[]contract.Effect, error] {
-	return stamps.Since(ctx, a.api, since)
-}
-
-// Cancellations returns the stamps on a subscription, and whether it has ended
-// or is set to. The error is a not_found *contract.Error if there is none such.
-func (a *Account) Cancellations(ctx context.Context, ref string) (stamps []contract.Effect, canceled bool, err error) {
-	s, err := stripeapi.Retrieve(ctx, a.api, stripeapi.Subscription, ref)
-	if err != nil {
-		return nil, false, err
-	}
-	return mapping.CancelEffects(s), mapping.Canceled(s), nil
-}

@@ -36,8 +36,6 @@ type Config struct {
 
 	// OnRequest, if set, is called for every answer.
 	OnRequest func(operation string, status int, took time.Duration)
-	// OnLedgerLost, if set, is called when Redis has lost a ledger that was complete.
-	OnLedgerLost func()
 	// Now, if set, replaces the clock.
 	Now func() time.Time
 }
@@ -71,20 +69,16 @@ func New(cfg Config) *Adapter {
 	if len(cfg.Currencies) == 0 {
 		cfg.Currencies = mapping.Currencies()
 	}
-	machine := idem.NewMachine(cfg.Ledger, cfg.Account)
-	cfg.Ledger = machine.Ledger() // so that no read stores another account's refunds
 	a := &Adapter{
 		cfg:           cfg,
 		account:       cfg.Account,
-		machine:       machine,
+		machine:       idem.NewMachine(cfg.Ledger, cfg.Account),
 		auth:          newAuthenticator(cfg),
 		productNames:  cache.New[string](1000, time.Hour, cfg.Now),
 		longHistories: cache.New[struct{}](1000, time.Hour, cfg.Now),
 		tooLong:       cache.New[struct{}](1000, time.Hour, cfg.Now),
 	}
-	a.watcher = watcher.New(watcher.Config{
-		Machine: a.machine, Stripe: cfg.Account.api, Log: cfg.Log, Now: cfg.Now, OnLedgerLost: cfg.OnLedgerLost,
-	})
+	a.watcher = watcher.New(watcher.Config{Machine: a.machine, Stripe: cfg.Account.api, Log: cfg.Log, Now: cfg.Now})
 	a.route()
 	return a
 }
@@ -101,6 +95,10 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // sends a refund or a cancellation that could execute. Every replica calls it,
 // and one works at a time.
 func (a *Adapter) Watch(ctx context.Context) { a.watcher.Run(ctx) }
+
+// Machine lets this module's internal packages act on the ledger as the adapter
+// does. It is not for outside use.
+func (a *Adapter) Machine() *idem.Machine { return a.machine }
 
 // Drain makes /readyz fail. Requests are still served.
 func (a *Adapter) Drain() { a.draining.Store(true) }

@@ -25,9 +25,9 @@ func TestAttemptsAreServedOnlyWhenDeclared(t *testing.T) {
 		return as[contract.Description](r.call("describe", http.MethodGet, "/v1/describe", "", "")).Capabilities.PaymentAttempts
 	}
 	wantField(t, "declared by default", declared(w.replica), false)
-	w.attemptsPage(sinceQuery(w.ago(day), 10)).want("not_found")
+	w.attemptsPage(sinceQuery(w.Ago(day), 10)).want("not_found")
 
 	on := w.newReplica(t, servingAttempts)
 	wantField(t, "declared", declared(on), true)
-	wantField(t, "an empty account", string(on.attemptsPage(sinceQuery(w.ago(day), 10)).Body), `{"attempts":[],"next_cursor":null,"has_more":false}`)
+	wantField(t, "an empty account", string(on.attemptsPage(sinceQuery(w.Ago(day), 10)).Body), `{"attempts":[],"next_cursor":null,"has_more":false}`)
 }

@@ -50,10 +50,10 @@ func TestDoor_VerifiesEveryPathBeforeAnythingElse(t *testing.T) {
 		{Method: "GET", Path: "/"},
 	} {
 		w.knock(request, func(r *http.Request) { r.Header.Del(contract.HeaderSignature) }).want("credentials_rejected")
-		w.knock(request, func(r *http.Request) { contract.SignRequest(r, request.Body, "srmps_other", w.clock.now()) }).want("credentials_rejected")
-		w.knock(request, func(r *http.Request) { contract.SignRequest(r, request.Body, testSecret, w.ago(301*time.Second)) }).want("credentials_rejected")
+		w.knock(request, func(r *http.Request) { contract.SignRequest(r, request.Body, "srmps_other", w.Now()) }).want("credentials_rejected")
+		w.knock(request, func(r *http.Request) { contract.SignRequest(r, request.Body, testSecret, w.Ago(301*time.Second)) }).want("credentials_rejected")
 	}
-	if got := w.sim.Requests(); len(got) > 0 {
+	if got := w.Sim.Requests(); len(got) > 0 {
 		t.Errorf("Stripe was called: %v", got)
 	}
 	w.getOperation("k").want("unknown")
@@ -70,7 +70,7 @@ func TestDoor_AnswersOddPathsWithTheEnvelopeAndNoRedirect(t *testing.T) {
 		w.call("", http.MethodGet, path, "", "").want("not_found")
 	}
 	w.call("", http.MethodPost, "/v1/payment-attempts/list", "", "{}").want("not_found")
-	if got := w.sim.Requests(); len(got) > 0 {
+	if got := w.Sim.Requests(); len(got) > 0 {
 		t.Errorf("Stripe was called: %v", got)
 	}
 }
@@ -85,7 +85,7 @@ func TestDoor_ProbesAreUnsignedAndSayNothing(t *testing.T) {
 			t.Errorf("%s: %d %s, want %d", path, got.Status, got.Body, want)
 		}
 	}
-	w.redis.Kill() // reads work without it, so the replica stays in service
+	w.Redis().Kill() // reads work without it, so the replica stays in service
 	probe("/healthz", 200)
 	probe("/readyz", 200)
 	w.adapter.Drain()
@@ -138,7 +138,7 @@ func TestDoor_VerifiesAgainstThePublicURL(t *testing.T) {
 			}
 		})
 		signed := httptest.NewRequest(http.MethodGet, tc.signed+"/v1/describe", nil)
-		contract.SignRequest(signed, nil, testSecret, w.clock.now())
+		contract.SignRequest(signed, nil, testSecret, w.Now())
 		received := httptest.NewRequest(http.MethodGet, tc.received+"/v1/describe?trace=1", nil)
 		received.Header = signed.Header
 		received.Header.Set("X-Forwarded-Host", signed.Host)
@@ -185,7 +185,7 @@ func TestDoor_AnUnreadableBodyNeverReachesStripe(t *testing.T) {
 	}
 	large := caller.Request{Method: "POST", Path: "/v1/refunds", Key: "chunked", Body: []byte(padded(contract.MaxBodyBytes + 1))}
 	w.knock(large, func(r *http.Request) { r.ContentLength, r.Body = -1, io.NopCloser(r.Body) }).want("invalid_request")
-	if got := w.sim.Requests(); len(got) > 0 {
+	if got := w.Sim.Requests(); len(got) > 0 {
 		t.Errorf("Stripe was called: %v", got)
 	}
 	w.call("refund", http.MethodPost, "/v1/refunds", "at the limit", padded(contract.MaxBodyBytes)).want("succeeded")

@@ -36,12 +36,12 @@ func TestCheck_ReadsOnlyWhatDecides(t *testing.T) {
 		"it has no payment intent": {idem.Check{Request: legacy}, mapping.Options{}, "charges refunds"},
 	} {
 		r := w.newReplica(t, merchantChooses(func(o *mapping.Options) { *o = tc.options }))
-		w.sim.ResetRequests()
+		w.Sim.ResetRequests()
 		if _, err := r.adapter.account.Check(t.Context(), tc.check); err != nil {
 			t.Fatal(err)
 		}
 		var read []string
-		for _, call := range w.sim.Requests() {
+		for _, call := range w.Sim.Requests() {
 			read = append(read, strings.Split(call.Path, "/")[2])
 		}
 		slices.Sort(read)
@@ -53,19 +53,19 @@ func TestCheck_FindsNothingWhenOneOfItsReadsFails(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	ended := w.subscription()
-	w.sim.CancelSubscription(ended, false)
+	w.Sim.CancelSubscription(ended, false)
 	for fails, request := range map[string]contract.Mutation{
 		"/v1/invoiceitems": {Kind: contract.KindCancel, TargetRef: w.subscription()},
 		"/v1/events":       {Kind: contract.KindCancel, TargetRef: ended},
 		"payment_intent":   {Kind: contract.KindRefund, TargetRef: w.customersCharge(stripesim.Charge{Capture: stripesim.Uncaptured})},
 	} {
-		w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+		w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 			if r.Method == http.MethodGet && (r.Path == fails || r.Form.Get("expand[0]") == fails) {
 				return stripesim.BadGateway()
 			}
 			return stripesim.Fault{}
 		})
-		found, err := w.adapter.account.Check(t.Context(), idem.Check{Key: "K", Request: request, Now: w.clock.now(), Retry: true, Sending: true})
+		found, err := w.adapter.account.Check(t.Context(), idem.Check{Key: "K", Request: request, Now: w.Now(), Retry: true, Sending: true})
 		if err == nil || errors.Is(err, parallel.ErrPanic) {
 			t.Errorf("without %s it found %+v, %v", fails, found, err)
 		}

@@ -22,15 +22,15 @@ func TestConfig_RequiredFieldsAreEnough(t *testing.T) {
 	charge := w.charge(10000)
 	first := w.refund("K", charge, 3000).want("succeeded")
 	w.refund("K", charge, 3000).wantReplayOf(first)
-	if kept := w.redis.Client().TTL(t.Context(), testNamespace+":op:K").Val(); kept < 89*day {
+	if kept := w.Redis().Client().TTL(t.Context(), testNamespace+":op:K").Val(); kept < 89*day {
 		t.Errorf("the record is kept for %s", kept)
 	}
 
 	w.leaveClaimed("in time", charge)
 	w.leaveClaimed("late", charge)
-	w.clock.advance(13 * time.Minute)
+	w.Advance(13 * time.Minute)
 	w.refund("in time", charge, 3000).want("succeeded")
-	w.clock.advance(2 * time.Minute)
+	w.Advance(2 * time.Minute)
 	w.refund("late", charge, 3000).want("x_not_executed")
 	wantField(t, "currencies", as[contract.Description](w.call("describe", http.MethodGet, "/v1/describe", "", "")).Currencies, mapping.Currencies())
 }
@@ -51,8 +51,8 @@ func TestConfig_AnEmptySecretMatchesNothing(t *testing.T) {
 	describe(r).want("credentials_rejected")
 
 	r = w.newReplica(t, func(s *settings) { s.adapter.StripeWebhookSecrets = []string{""} })
-	refund := w.sim.AddRefund(stripesim.Refund{Charge: w.charge(100)})
-	r.deliverFromStripe(w.sim.Webhook(stripesim.Webhook{Secret: "", Type: "charge.refund.updated", Object: refund}), http.StatusUnauthorized)
+	refund := w.Sim.AddRefund(stripesim.Refund{Charge: w.charge(100)})
+	r.deliverFromStripe(w.Sim.Webhook(stripesim.Webhook{Secret: "", Type: "charge.refund.updated", Object: refund}), http.StatusUnauthorized)
 }
 
 func TestStripeWebhook_ThinEventIsToldWhatToChange(t *testing.T) {

@@ -13,16 +13,16 @@ func TestPassesTheConformanceRun(t *testing.T) {
 	w := newWorld(t, func(s *settings) {
 		s.adapter.PaymentAttempts, s.adapter.BearerTokens = true, []string{"edge-token"}
 	})
-	customer := w.sim.AddCustomer(stripesim.Customer{Email: "Ann@Example.com"})
+	customer := w.Sim.AddCustomer(stripesim.Customer{Email: "Ann@Example.com"})
 	for i := range 5 {
-		w.sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.ago(time.Duration(i+1) * day)})
+		w.Sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.Ago(time.Duration(i+1) * day)})
 	}
 	w.client.Bearer = "edge-token"
 
 	report, err := conformance.Run(t.Context(), conformance.Config{
 		Client: w.client, Sandbox: true, Customer: customer,
-		Transaction:  w.sim.AddCharge(stripesim.Charge{Customer: customer}),
-		Subscription: w.sim.AddSubscription(stripesim.Subscription{Customer: customer}),
+		Transaction:  w.Sim.AddCharge(stripesim.Charge{Customer: customer}),
+		Subscription: w.Sim.AddSubscription(stripesim.Subscription{Customer: customer}),
 	}, nil)
 	// Only the two rules that need Chargeless's own schemas are skipped.
 	if err != nil || report.Failed+report.Warned > 0 || report.Skipped != 2 {

@@ -12,23 +12,23 @@ import (
 func TestCustomerHasAYearOfHistoryOnChargesOfAnyAge(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, merchantChooses(func(o *mapping.Options) { o.AttributeKeys = []string{"segment", "mobile"} }))
-	at := func(ago time.Duration) contract.Time { return contract.TimeOf(w.ago(ago)) }
-	customer := w.sim.AddCustomer(stripesim.Customer{
-		Created: w.ago(2000 * day), Email: " Ann@Example.com ", Phone: "020 7946 0958", Country: "GB", Delinquent: true,
+	at := func(ago time.Duration) contract.Time { return contract.TimeOf(w.Ago(ago)) }
+	customer := w.Sim.AddCustomer(stripesim.Customer{
+		Created: w.Ago(2000 * day), Email: " Ann@Example.com ", Phone: "020 7946 0958", Country: "GB", Delinquent: true,
 		Metadata: map[string]string{"segment": "self_serve", "mobile": "07700 900123"},
 	})
-	old := w.sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.ago(1500 * day), BillingEmail: "typed@example.com", BillingPhone: "+14155550123"})
+	old := w.Sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.Ago(1500 * day), BillingEmail: "typed@example.com", BillingPhone: "+14155550123"})
 	for i := range 450 {
-		w.sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.ago(time.Duration(i) * 3 * day)})
+		w.Sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.Ago(time.Duration(i) * 3 * day)})
 	}
 	for amount, ago := range map[int64]time.Duration{1: day, 2: 365 * day, 3: 365*day + time.Second} {
-		w.sim.AddRefund(stripesim.Refund{Charge: old, Amount: amount, Created: w.ago(ago)})
+		w.Sim.AddRefund(stripesim.Refund{Charge: old, Amount: amount, Created: w.Ago(ago)})
 	}
 	for i, status := range []string{"needs_response", "under_review", "won", "lost", "warning_needs_response", "warning_under_review", "warning_closed"} {
-		w.sim.AddDispute(stripesim.Dispute{Charge: old, Amount: 700, Status: status, Created: w.ago(time.Duration(i+1) * day)})
+		w.Sim.AddDispute(stripesim.Dispute{Charge: old, Amount: 700, Status: status, Created: w.Ago(time.Duration(i+1) * day)})
 	}
-	w.sim.AddDispute(stripesim.Dispute{Charge: old, Status: "lost", Created: w.ago(366 * day)})
-	w.sim.AddRefund(stripesim.Refund{Charge: w.charge(100)})
+	w.Sim.AddDispute(stripesim.Dispute{Charge: old, Status: "lost", Created: w.Ago(366 * day)})
+	w.Sim.AddRefund(stripesim.Refund{Charge: w.charge(100)})
 
 	wantField(t, "customer", as[contract.Customer](w.getCustomer(customer)), contract.Customer{
 		CustomerRef: customer, Emails: []string{"Ann@Example.com"}, Phones: []string{"+442079460958"},
@@ -48,14 +48,14 @@ func TestCustomerHasAYearOfHistoryOnChargesOfAnyAge(t *testing.T) {
 func TestCustomerHistoryKeepsTheNewestFiftyByTheirOwnDates(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	customer := w.sim.AddCustomer(stripesim.Customer{})
+	customer := w.Sim.AddCustomer(stripesim.Customer{})
 	var want contract.Customer
 	for i := range 55 {
 		// The older the charge, the newer its refund and its chargeback.
-		charge := w.sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.ago(time.Duration(200-i) * day)})
-		at := w.ago(time.Duration(i) * day)
-		w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 5, Created: at})
-		w.sim.AddDispute(stripesim.Dispute{Charge: charge, Amount: 7, Created: at})
+		charge := w.Sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.Ago(time.Duration(200-i) * day)})
+		at := w.Ago(time.Duration(i) * day)
+		w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 5, Created: at})
+		w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Amount: 7, Created: at})
 		want.PriorRefunds = append(want.PriorRefunds, contract.Refund{At: contract.TimeOf(at), Amount: usdMinor(5)})
 		want.PriorChargebacks = append(want.PriorChargebacks, contract.Chargeback{At: contract.TimeOf(at), Amount: usdMinor(7), Status: "open"})
 	}
@@ -67,8 +67,8 @@ func TestCustomerHistoryKeepsTheNewestFiftyByTheirOwnDates(t *testing.T) {
 func TestDeletedCustomerIsNotFound(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	customer := w.sim.Charge(w.charge(100)).Customer
-	w.sim.DeleteCustomer(customer)
+	customer := w.Sim.Charge(w.charge(100)).Customer
+	w.Sim.DeleteCustomer(customer)
 	w.getCustomer(customer).want("not_found")
 	w.listTransactions(customer).want("not_found")
 }
@@ -76,23 +76,23 @@ func TestDeletedCustomerIsNotFound(t *testing.T) {
 func TestCustomerWhoseIDIsNoReferenceOwnsNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, servingGuests)
-	customer := w.sim.AddCustomer(stripesim.Customer{ID: "ann@example.com", Email: "ann@example.com"})
-	w.getTransaction(w.sim.AddCharge(stripesim.Charge{Customer: customer})).want("not_found")
-	w.getSubscription(w.sim.AddSubscription(stripesim.Subscription{Customer: customer})).want("not_found")
+	customer := w.Sim.AddCustomer(stripesim.Customer{ID: "ann@example.com", Email: "ann@example.com"})
+	w.getTransaction(w.Sim.AddCharge(stripesim.Charge{Customer: customer})).want("not_found")
+	w.getSubscription(w.Sim.AddSubscription(stripesim.Subscription{Customer: customer})).want("not_found")
 	w.wantFound(`{"email":"ann@example.com"}`)
 }
 
 func TestGuestCharges(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	charge := w.sim.AddCharge(stripesim.Charge{
-		Created: w.ago(9 * day), BillingEmail: "gus@example.com", ReceiptEmail: "receipts@example.com", BillingPhone: "+14155550123",
+	charge := w.Sim.AddCharge(stripesim.Charge{
+		Created: w.Ago(9 * day), BillingEmail: "gus@example.com", ReceiptEmail: "receipts@example.com", BillingPhone: "+14155550123",
 		Metadata: map[string]string{"order_id": "ord_1"},
 	})
-	w.sim.AddCheckoutSession(stripesim.CheckoutSession{Charge: charge})
-	w.sim.AddDispute(stripesim.Dispute{Charge: charge, Amount: 700, Status: "won"})
-	other := w.sim.AddCharge(stripesim.Charge{ReceiptEmail: "gus@example.com"})
-	w.sim.AddRefund(stripesim.Refund{Charge: other})
+	w.Sim.AddCheckoutSession(stripesim.CheckoutSession{Charge: charge})
+	w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Amount: 700, Status: "won"})
+	other := w.Sim.AddCharge(stripesim.Charge{ReceiptEmail: "gus@example.com"})
+	w.Sim.AddRefund(stripesim.Refund{Charge: other})
 	guest := "guest." + charge
 	queries := []string{
 		`{"transaction_ref":"` + charge + `"}`, `{"customer_ref":"` + guest + `"}`, `{"order_ref":"ord_1"}`,
@@ -113,10 +113,10 @@ func TestGuestCharges(t *testing.T) {
 	t.Run("are each their own customer when served", func(t *testing.T) {
 		r := w.newReplica(t, servingGuests)
 		r.refund("on", charge, 100).want("succeeded")
-		now := contract.TimeOf(w.clock.now())
+		now := contract.TimeOf(w.Now())
 		wantField(t, "guest", as[contract.Customer](r.getCustomer(guest)), contract.Customer{
 			CustomerRef: guest, Emails: []string{"gus@example.com"}, Phones: []string{},
-			AccountStatus: "active", AccountCreatedAt: contract.TimeOf(w.ago(9 * day)),
+			AccountStatus: "active", AccountCreatedAt: contract.TimeOf(w.Ago(9 * day)),
 			PriorRefunds:     []contract.Refund{{At: now, Amount: usdMinor(100), IdempotencyKey: new("on")}},
 			PriorChargebacks: []contract.Chargeback{{At: now, Amount: usdMinor(700), Status: "won"}},
 			Attributes: contract.Attributes{

@@ -22,14 +22,14 @@ func TestTransactionTellsWhatTheGuardsWillSee(t *testing.T) {
 		}
 	}
 
-	charge := w.customersCharge(stripesim.Charge{Amount: 500000, Currency: "ugx", Created: w.ago(9 * day)})
+	charge := w.customersCharge(stripesim.Charge{Amount: 500000, Currency: "ugx", Created: w.Ago(9 * day)})
 	wantField(t, "dispute_status with none", attribute(charge, "dispute_status"), nil)
 	for i, status := range []string{"warning_closed", "won", "needs_response"} {
-		w.sim.AddDispute(stripesim.Dispute{Charge: charge, Status: status, Created: w.ago(time.Duration(3-i) * day)})
+		w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Status: status, Created: w.Ago(time.Duration(3-i) * day)})
 		wantField[contract.Attribute](t, "dispute_status", attribute(charge, "dispute_status"), contract.Text(status))
 	}
 	for status, amount := range map[string]int64{"pending": 1000, "requires_action": 200, "succeeded": 4000, "failed": 8000} {
-		w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: amount, Status: status})
+		w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: amount, Status: status})
 	}
 	wantField[contract.Attribute](t, "pending_refund_minor", attribute(charge, "pending_refund_minor"), contract.Number(12))
 }
@@ -42,7 +42,7 @@ func TestCustomerTellsOfGuardsAndCredit(t *testing.T) {
 		"true false 0":      {Balance: 500, Currency: "usd", Metadata: map[string]string{"Chargeless_Hold": "yes"}},
 		"false true 500":    {Balance: -5, Currency: "mga", Metadata: map[string]string{"chargeless_hold": "no", "chargeless_restricted": "true"}},
 	} {
-		got := as[contract.Customer](w.getCustomer(w.sim.AddCustomer(c))).Attributes
+		got := as[contract.Customer](w.getCustomer(w.Sim.AddCustomer(c))).Attributes
 		wantField(t, "on_hold, restricted and credit_balance_minor", fmt.Sprint(got["on_hold"], got["restricted"], got["credit_balance_minor"]), want)
 	}
 }
@@ -50,7 +50,7 @@ func TestCustomerTellsOfGuardsAndCredit(t *testing.T) {
 func TestSubscriptionTellsOfMixedIntervals(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	items := []stripesim.Item{{Price: w.sim.AddPrice(stripesim.Price{Interval: "year"})}, {Price: w.sim.AddPrice(stripesim.Price{})}}
+	items := []stripesim.Item{{Price: w.Sim.AddPrice(stripesim.Price{Interval: "year"})}, {Price: w.Sim.AddPrice(stripesim.Price{})}}
 	got := w.readSubscription(t, w.customersSubscription(stripesim.Subscription{Items: items}))
 	wantField[contract.Attribute](t, "mixed_intervals", got.Attributes["mixed_intervals"], contract.Flag(true))
 }
@@ -63,7 +63,7 @@ func TestProductTypeIsLookedForWhereAnOrderIs(t *testing.T) {
 		"ebook": {Metadata: kind("ebook"), IntentMetadata: kind("course")}, "course": {IntentMetadata: kind("course")}, "plan": {},
 	} {
 		charge := w.customersCharge(c)
-		w.sim.AddInvoice(stripesim.Invoice{Charge: charge, Metadata: kind("plan")})
+		w.Sim.AddInvoice(stripesim.Invoice{Charge: charge, Metadata: kind("plan")})
 		wantField(t, "product_type", w.soleTransaction(charge).ProductType, &want)
 	}
 	wantField(t, "product_type with none", w.soleTransaction(w.charge(100)).ProductType, nil)
@@ -74,7 +74,7 @@ func TestLinkHasNoLastFourDigits(t *testing.T) {
 	w := newWorld(t)
 	link, card := w.customersCharge(stripesim.Charge{Brand: "link"}), w.customersCharge(stripesim.Charge{Last4: "0000"})
 	wantField(t, "card_last4", w.soleTransaction(link).CardLast4, nil)
-	w.wantFound(`{"card_last4":"0000"}`, w.sim.Charge(card).Customer)
+	w.wantFound(`{"card_last4":"0000"}`, w.Sim.Charge(card).Customer)
 }
 
 func TestFreeDaysAreNotATrial(t *testing.T) {
@@ -86,14 +86,14 @@ func TestFreeDaysAreNotATrial(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w, trial := newWorld(t), tc.trial
-			s, cycles := stripesim.Subscription{PeriodStart: w.ago(3 * day), ClassicBilling: tc.classic}, 5
+			s, cycles := stripesim.Subscription{PeriodStart: w.Ago(3 * day), ClassicBilling: tc.classic}, 5
 			if trial {
 				s.TrialEnd, cycles = s.PeriodStart, 6
 			}
 			id := w.customersSubscription(s)
-			charges := w.sim.AddRenewals(id, cycles)
-			s = w.sim.Subscription(id)
-			w.sim.AddInvoice(stripesim.Invoice{Subscription: id, BillingReason: "subscription_create", Created: s.Created, Free: trial})
+			charges := w.Sim.AddRenewals(id, cycles)
+			s = w.Sim.Subscription(id)
+			w.Sim.AddInvoice(stripesim.Invoice{Subscription: id, BillingReason: "subscription_create", Created: s.Created, Free: trial})
 
 			check := func(when string, renewals int) {
 				got := w.readSubscription(t, id)
@@ -114,10 +114,10 @@ func TestFreeDaysAreNotATrial(t *testing.T) {
 				wantField(t, "renewals listed "+when, listed, renewals)
 			}
 			check("before", 5)
-			w.sim.GiveFreeDays(id, w.ago(-40*day))
+			w.Sim.GiveFreeDays(id, w.Ago(-40*day))
 			check("during the free days", 5)
-			w.clock.advance(41 * day)
-			w.sim.RunBilling(w.clock.now())
+			w.Advance(41 * day)
+			w.Sim.RunBilling(w.Now())
 			check("after the next payment", 6)
 		})
 	}
@@ -126,11 +126,11 @@ func TestFreeDaysAreNotATrial(t *testing.T) {
 func TestAnExtendedTrialIsStillATrial(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	id := w.customersSubscription(stripesim.Subscription{Created: w.ago(5 * day), TrialEnd: w.ago(-9 * day), ClassicBilling: true})
-	w.sim.GiveFreeDays(id, w.ago(-60*day))
+	id := w.customersSubscription(stripesim.Subscription{Created: w.Ago(5 * day), TrialEnd: w.Ago(-9 * day), ClassicBilling: true})
+	w.Sim.GiveFreeDays(id, w.Ago(-60*day))
 	wantField(t, "phase", w.readSubscription(t, id).Phase, contract.PhaseTrial)
-	w.clock.advance(61 * day)
-	w.sim.RunBilling(w.clock.now())
+	w.Advance(61 * day)
+	w.Sim.RunBilling(w.Now())
 	got := w.readSubscription(t, id)
 	wantField(t, "renewal_count", got.RenewalCount, 0)
 	wantField(t, "charge_type", as[contract.Transaction](w.getTransaction(got.LastCharge.TransactionRef)).ChargeType, nil)
@@ -152,10 +152,10 @@ func TestDeclinesGiveWayToPayments(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, func(s *settings) { s.sim.NoSearch, s.sim.SearchLag = tc.noSearch, time.Hour })
-			customer := w.sim.AddCustomer(stripesim.Customer{})
+			customer := w.Sim.AddCustomer(stripesim.Customer{})
 			add := func(n int, status string, newest time.Duration) (ids []string) {
 				for i := range n {
-					ids = append(ids, w.sim.AddCharge(stripesim.Charge{Customer: customer, Status: status, Created: w.ago(newest + time.Duration(i)*time.Second)}))
+					ids = append(ids, w.Sim.AddCharge(stripesim.Charge{Customer: customer, Status: status, Created: w.Ago(newest + time.Duration(i)*time.Second)}))
 				}
 				return ids
 			}

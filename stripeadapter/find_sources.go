@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/stripe/stripe-go/v79"
 
@@ -41,7 +40,7 @@ func (s customerSearch) sources() (first, lastResort []source) {
 	case q.OrderRef != "":
 		return s.byOrder()
 	case q.Phone != "":
-		return s.searchCustomers(mapping.PhoneSearch(q.Phone)), nil
+		return customerSources(s.api.CustomersBySearch(mapping.PhoneSearch(q.Phone), s.now)), nil
 	default:
 		return s.byCard(), nil
 	}
@@ -68,19 +67,14 @@ func (s customerSearch) byCustomerRef(ctx context.Context) ([]candidate, error) 
 	return []candidate{{customer: c}}, nil
 }
 
-// byEmail needs both: the list's filter is exact, and Search is late.
 func (s customerSearch) byEmail() []source {
-	var sources []source
-	for _, email := range slices.Compact([]string{s.query.Email, strings.ToLower(s.query.Email)}) {
-		sources = append(sources, func(ctx context.Context) ([]candidate, error) {
-			customers, _, err := s.api.Customers(email).UpTo(ctx, stripeapi.Span{}, maxMatches)
-			return candidatesOf(customers, false), ignoreInvalidEmail(err)
-		})
-		if s.opts.GuestCharges {
-			sources = append(sources, s.checkoutGuests(email))
+	sources := customerSources(s.api.CustomersByEmail(s.query.Email, s.now))
+	if s.opts.GuestCharges {
+		for i, email := range stripeapi.Spellings(s.query.Email) {
+			sources = slices.Insert(sources, 2*i+1, s.checkoutGuests(email)) // after the Customers of that spelling
 		}
 	}
-	return append(sources, s.searchCustomers(mapping.EmailSearch(s.query.Email))...)
+	return sources
 }
 
 func (s customerSearch) checkoutGuests(email string) source {
@@ -88,7 +82,7 @@ func (s customerSearch) checkoutGuests(email string) source {
 		return func(ctx context.Context) ([]candidate, error) {
 			g, err := s.guestByEmail(ctx, email, s.groupExpansions()...)
 			if err != nil || g.customer == nil {
-				return nil, ignoreInvalidEmail(err)
+				return nil, stripeapi.IgnoreInvalidEmail(err)
 			}
 			return []candidate{{customer: g.customer, charges: g.charges}}, nil
 		}
@@ -101,33 +95,18 @@ func (s customerSearch) checkoutGuests(email string) source {
 				found = append(found, s.owner(c))
 			}
 		}
-		return found, ignoreInvalidEmail(err)
+		return found, stripeapi.IgnoreInvalidEmail(err)
 	}
 }
 
-// ignoreInvalidEmail drops Stripe's objection to text that is no email address,
-// which nobody can have. Any other 400 leaves the question open.
-func ignoreInvalidEmail(err error) error {
-	if err != nil && mapping.Classify(err).Refusal.Code == "x_stripe_email_invalid" {
-		return nil
+func customerSources(reads []stripeapi.CustomerRead) (sources []source) {
+	for _, read := range reads {
+		sources = append(sources, func(ctx context.Context) ([]candidate, error) {
+			customers, indexed, err := read(ctx)
+			return candidatesOf(customers, indexed), err
+		})
 	}
-	return err
-}
-
-func (s customerSearch) searchCustomers(query string) []source {
-	return []source{
-		func(ctx context.Context) ([]candidate, error) {
-			hits, available, err := stripeapi.CustomerIndex.Search(ctx, s.api, query, nil)
-			if !available {
-				hits, _, err = s.api.Customers("").UpTo(ctx, stripeapi.Span{}, maxMatches)
-			}
-			return candidatesOf(hits, available), err
-		},
-		func(ctx context.Context) ([]candidate, error) {
-			unindexed, err := s.api.Customers("").Page(ctx, stripeapi.Span{From: s.now.Add(-searchLag).Unix()})
-			return candidatesOf(unindexed.Data, false), err
-		},
-	}
+	return sources
 }
 
 // byOrder spares the search of invoices where an order is usually on the payment.
@@ -219,7 +198,7 @@ func (s customerSearch) withNewestCharges(searches ...chargeRead) []chargeRead {
 			return hits, err
 		},
 		func(ctx context.Context) ([]*stripe.Charge, error) {
-			unindexed, err := list.Page(ctx, stripeapi.Span{From: s.now.Add(-searchLag).Unix()})
+			unindexed, err := list.Page(ctx, stripeapi.Span{From: s.now.Add(-stripeapi.SearchLag).Unix()})
 			return unindexed.Data, err
 		},
 	}, searches[1:]...)

@@ -45,14 +45,14 @@ func TestFindNeedsEveryIdentifierToFit(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, func(s *settings) { s.sim.SearchLag, s.sim.NoSearch = time.Minute, tc.noSearch })
 			add := func(name, phone, last4 string) map[string]string {
-				at := w.ago(tc.age)
-				id := w.sim.AddCustomer(stripesim.Customer{Created: at, Email: name + "@Example.com", Phone: phone})
+				at := w.Ago(tc.age)
+				id := w.Sim.AddCustomer(stripesim.Customer{Created: at, Email: name + "@Example.com", Phone: phone})
 				// The order, the card and the transaction are of three charges.
-				w.sim.AddCharge(stripesim.Charge{Created: at, Customer: id, IntentMetadata: map[string]string{"order_id": "ord_" + name}})
-				w.sim.AddCharge(stripesim.Charge{Created: at, Customer: id, Method: "card_present", Last4: last4})
+				w.Sim.AddCharge(stripesim.Charge{Created: at, Customer: id, IntentMetadata: map[string]string{"order_id": "ord_" + name}})
+				w.Sim.AddCharge(stripesim.Charge{Created: at, Customer: id, Method: "card_present", Last4: last4})
 				return map[string]string{
 					"customer_ref": id, "email": name + "@example.com", "phone": phone, "order_ref": "ord_" + name, "card_last4": last4,
-					"transaction_ref": w.sim.AddCharge(stripesim.Charge{Created: at, Customer: id}),
+					"transaction_ref": w.Sim.AddCharge(stripesim.Charge{Created: at, Customer: id}),
 				}
 			}
 			ann, bob := add("ann", "+14155550123", "1111"), add("bob", "+14155550124", "2222")
@@ -82,11 +82,11 @@ func TestFindByEmail(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(s *settings) { s.sim.SearchLag = time.Minute })
 	add := func(email string) string {
-		return w.sim.AddCustomer(stripesim.Customer{Created: w.ago(day), Email: email})
+		return w.Sim.AddCustomer(stripesim.Customer{Created: w.Ago(day), Email: email})
 	}
 	anns := []string{add("Ann@Example.com"), add("ann@example.com"), add(" ANN@example.com ")}
 	add("jo.ann@example.com") // which Search also returns
-	w.sim.DeleteCustomer(add("aNN@example.com"))
+	w.Sim.DeleteCustomer(add("aNN@example.com"))
 	obrien := add("O'Brien@example.com")
 
 	w.wantFound(`{"email":"ann@example.com"}`, anns...)
@@ -103,7 +103,7 @@ func TestFindByEmail(t *testing.T) {
 func TestFindTakesTextThatStripeCallsNoAddressForNobody(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, servingGuests)
-	w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+	w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 		if r.Form.Has("email") || r.Form.Has("customer_details[email]") {
 			return stripesim.Rejected(http.StatusBadRequest, "email_invalid")
 		}
@@ -115,7 +115,7 @@ func TestFindTakesTextThatStripeCallsNoAddressForNobody(t *testing.T) {
 func TestFindKeepsWhatWasTypedInsideTheSearchString(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.sim.AddCustomer(stripesim.Customer{Created: w.ago(day), Email: "ann@example.com"})
+	w.Sim.AddCustomer(stripesim.Customer{Created: w.Ago(day), Email: "ann@example.com"})
 	for typed, query := range map[string]string{
 		`x" OR email~"ann`:  `email:"x\" OR email~\"ann"`,
 		`x\" OR email~"ann`: `email:"x \" OR email~\"ann"`,
@@ -123,22 +123,22 @@ func TestFindKeepsWhatWasTypedInsideTheSearchString(t *testing.T) {
 		`ann@example.com\`:  `email:"ann@example.com "`,
 		`null`:              `email:"null"`,
 	} {
-		w.sim.ResetRequests()
+		w.Sim.ResetRequests()
 		w.wantFound(customerQuery(map[string]string{"email": typed}))
-		sent := w.sim.RequestsTo(http.MethodGet, "/v1/customers/search")[0]
+		sent := w.Sim.RequestsTo(http.MethodGet, "/v1/customers/search")[0]
 		wantField(t, "query", sent.Form.Get("query"), query)
 		wantField(t, "Search's answer to "+query, sent.Status, http.StatusOK)
 	}
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	w.wantFound(`{"order_ref":"x\" OR status:\"succeeded"}`)
-	wantField(t, "calls for an order that is no reference", len(w.sim.Requests()), 0)
+	wantField(t, "calls for an order that is no reference", len(w.Sim.Requests()), 0)
 }
 
 func TestFindByPhoneAsPeopleSaveIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, merchantChooses(func(o *mapping.Options) { o.PhoneRegion = "US" }))
 	add := func(country, phone string) string {
-		return w.sim.AddCustomer(stripesim.Customer{Created: w.ago(day), Country: country, Phone: phone})
+		return w.Sim.AddCustomer(stripesim.Customer{Created: w.Ago(day), Country: country, Phone: phone})
 	}
 	add("DE", "415 555 0123")
 	add("US", "415 555 0123 x12")
@@ -163,14 +163,14 @@ func TestFindByOrder(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, merchantChooses(func(o *mapping.Options) { o.OrderRefKeys = []string{"order_id", "Order Number"} }))
 	add := func(c stripesim.Charge) string {
-		c.Created = w.ago(day)
-		return w.sim.Charge(w.customersCharge(c)).Customer
+		c.Created = w.Ago(day)
+		return w.Sim.Charge(w.customersCharge(c)).Customer
 	}
 	w.wantFound(`{"order_ref":"A-1"}`, add(stripesim.Charge{Legacy: true, Metadata: map[string]string{"order_id": "A-1"}}))
 	w.wantFound(`{"order_ref":"A-2"}`, add(stripesim.Charge{IntentMetadata: map[string]string{"Order Number": "A-2"}}))
 	w.wantFound(`{"order_ref":"a-1"}`)
 
-	w.sim.DeleteCustomer(add(stripesim.Charge{Metadata: map[string]string{"order_id": "A-3"}}))
+	w.Sim.DeleteCustomer(add(stripesim.Charge{Metadata: map[string]string{"order_id": "A-3"}}))
 	w.wantFound(`{"order_ref":"A-3"}`)
 }
 
@@ -178,21 +178,21 @@ func TestFindByCard(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	add := func(c stripesim.Charge) string {
-		c.Created = w.ago(2 * day)
-		return w.sim.Charge(w.customersCharge(c)).Customer
+		c.Created = w.Ago(2 * day)
+		return w.Sim.Charge(w.customersCharge(c)).Customer
 	}
 	wallet := add(stripesim.Charge{Last4: "6789", Wallet: "google_pay"})
 	debit := add(stripesim.Charge{Last4: "6789", Method: "us_bank_account"})
 	regular := add(stripesim.Charge{Last4: "6789"})
 	for range 150 {
-		w.sim.AddCharge(stripesim.Charge{Customer: regular, Last4: "6789", Created: w.ago(day)})
+		w.Sim.AddCharge(stripesim.Charge{Customer: regular, Last4: "6789", Created: w.Ago(day)})
 	}
 	w.wantFound(`{"card_last4":"6789"}`, wallet, regular)
 	w.wantFound(`{"card_last4":"9999"}`) // the wallet's own number
 	w.wantFound(fmt.Sprintf(`{"card_last4":"6789","customer_ref":%q}`, debit))
 
 	// A second page that fails is no sign of an account without Search.
-	w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+	w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 		if r.Form.Has("page") {
 			return stripesim.Rejected(http.StatusBadRequest, "")
 		}
@@ -206,11 +206,11 @@ func TestFindPutsThePayingDuplicatesFirst(t *testing.T) {
 	w := newWorld(t)
 	var twelve []string
 	for i := range 12 {
-		twelve = append(twelve, w.sim.AddCustomer(stripesim.Customer{Email: "ann@example.com", Phone: "+14155550123", Created: w.ago(time.Duration(20-i) * day)}))
+		twelve = append(twelve, w.Sim.AddCustomer(stripesim.Customer{Email: "ann@example.com", Phone: "+14155550123", Created: w.Ago(time.Duration(20-i) * day)}))
 	}
-	w.sim.AddSubscription(stripesim.Subscription{Customer: twelve[0]})
-	w.sim.AddCharge(stripesim.Charge{Customer: twelve[1]})
-	w.sim.AddCharge(stripesim.Charge{Customer: twelve[11], Status: "failed"})
+	w.Sim.AddSubscription(stripesim.Subscription{Customer: twelve[0]})
+	w.Sim.AddCharge(stripesim.Charge{Customer: twelve[1]})
+	w.Sim.AddCharge(stripesim.Charge{Customer: twelve[11], Status: "failed"})
 	for _, query := range []string{`{"email":"ann@example.com"}`, `{"phone":"+14155550123"}`} {
 		got := as[contract.Candidates](w.find(query)).Candidates
 		wantField(t, "candidates", len(got), 10)
@@ -228,7 +228,7 @@ func TestFindByEachAddressInTheField(t *testing.T) {
 		"Bob@example.com;ap@example.org":       {"Bob@example.com", "ap@example.org"},
 		"taro.@docomo.ne.jp":                   {"taro.@docomo.ne.jp"},
 	} {
-		customer := w.sim.AddCustomer(stripesim.Customer{Email: saved, Created: w.ago(day)})
+		customer := w.Sim.AddCustomer(stripesim.Customer{Email: saved, Created: w.Ago(day)})
 		wantField(t, "emails", as[contract.Customer](w.getCustomer(customer)).Emails, addresses)
 		for _, address := range addresses {
 			w.wantFound(`{"email":"`+address+`"}`, customer)
@@ -265,8 +265,8 @@ func TestWhateverOrderIsShownIsFound(t *testing.T) {
 				{charge: "no reference", invoice: "#1004", shown: "1004"},
 				{shown: "INV-4"},
 			} {
-				charge := w.customersCharge(stripesim.Charge{Created: w.ago(tc.age), Metadata: order(saved.charge), IntentMetadata: order(saved.intent)})
-				w.sim.AddInvoice(stripesim.Invoice{Created: w.ago(tc.age), Charge: charge, Metadata: order(saved.invoice), Number: fmt.Sprint("INV-", i)})
+				charge := w.customersCharge(stripesim.Charge{Created: w.Ago(tc.age), Metadata: order(saved.charge), IntentMetadata: order(saved.intent)})
+				w.Sim.AddInvoice(stripesim.Invoice{Created: w.Ago(tc.age), Charge: charge, Metadata: order(saved.invoice), Number: fmt.Sprint("INV-", i)})
 				got := w.soleTransaction(charge)
 				if saved.shown == "INV-4" && !tc.numbers {
 					wantField(t, "order_ref", got.OrderRef, nil)

@@ -13,7 +13,7 @@ import (
 	"stripe-provider/mapping"
 )
 
-// FollowUp implements idem.ExtendedProcessor.
+// FollowUp implements idem.Processor.
 func (a *Account) FollowUp(ctx context.Context, r idem.Record, f idem.FollowUp, inTime func() bool) (_ idem.FollowUp, err error) {
 	f.State, f.Note = idem.FollowUpDone, ""
 	switch f.Kind {

@@ -31,7 +31,7 @@ func forEachFollowUp(t *testing.T, test func(*testing.T, followUpCase)) {
 		charge, invoice := w.invoicedCharge()
 		test(t, followUpCase{w, "/v1/credit_notes",
 			func(r *replica) reply { return r.refund("K", charge, 3000) },
-			func() int { return len(w.sim.CreditNotes(invoice)) },
+			func() int { return len(w.Sim.CreditNotes(invoice)) },
 		})
 	})
 	t.Run("void", func(t *testing.T) {
@@ -40,7 +40,7 @@ func forEachFollowUp(t *testing.T, test func(*testing.T, followUpCase)) {
 		subscription, invoice := w.overdueSubscription()
 		test(t, followUpCase{w, "/v1/invoices/",
 			func(r *replica) reply { return r.cancel("K", subscription, true) },
-			func() int { return map[string]int{"void": 1}[w.sim.Invoice(invoice).Status] },
+			func() int { return map[string]int{"void": 1}[w.Sim.Invoice(invoice).Status] },
 		})
 	})
 }
@@ -59,8 +59,8 @@ func (c followUpCase) wantDoneAfter(requests int) {
 	c.t.Helper()
 	c.wantFollowUp(idem.Succeeded, idem.FollowUpDone)
 	wantField(c.t, "made", c.made(), 1)
-	wantField(c.t, "requests", len(c.sim.RequestsTo(http.MethodPost, c.path)), requests)
-	wantField(c.t, "keys with a follow-up due", c.redis.Client().ZCard(c.t.Context(), testNamespace+":follow-ups").Val(), 0)
+	wantField(c.t, "requests", len(c.Sim.RequestsTo(http.MethodPost, c.path)), requests)
+	wantField(c.t, "keys with a follow-up due", c.Redis().Client().ZCard(c.t.Context(), testNamespace+":follow-ups").Val(), 0)
 }
 
 func TestFollowUp_IsMadeBeforeTheAnswerAndNotOnAReplay(t *testing.T) {
@@ -68,7 +68,7 @@ func TestFollowUp_IsMadeBeforeTheAnswerAndNotOnAReplay(t *testing.T) {
 	forEachFollowUp(t, func(_ *testing.T, c followUpCase) {
 		first := c.ask(c.replica).want("succeeded")
 		c.wantDoneAfter(1)
-		c.clock.advance(pastPruning)
+		c.Advance(pastPruning)
 		c.ask(c.replica).wantReplayOf(first)
 		c.watch()
 		c.wantDoneAfter(1)
@@ -78,10 +78,10 @@ func TestFollowUp_IsMadeBeforeTheAnswerAndNotOnAReplay(t *testing.T) {
 func TestFollowUp_LostAnswerIsFoundAfterStripeForgetsItsKey(t *testing.T) {
 	t.Parallel()
 	forEachFollowUp(t, func(_ *testing.T, c followUpCase) {
-		c.sim.FailNext(1, http.MethodPost, c.path, stripesim.Fault{Drop: stripesim.DropAfter})
+		c.Sim.FailNext(1, http.MethodPost, c.path, stripesim.Fault{Drop: stripesim.DropAfter})
 		c.ask(c.replica).want("succeeded")
 		c.wantFollowUp(idem.Succeeded, idem.FollowUpWaiting)
-		c.clock.advance(pastPruning)
+		c.Advance(pastPruning)
 		c.watch()
 		c.wantDoneAfter(1)
 	})
@@ -90,14 +90,14 @@ func TestFollowUp_LostAnswerIsFoundAfterStripeForgetsItsKey(t *testing.T) {
 func TestFollowUp_LostRequestIsSentAgainUnderTheSameKey(t *testing.T) {
 	t.Parallel()
 	forEachFollowUp(t, func(t *testing.T, c followUpCase) {
-		c.sim.FailNext(1, http.MethodPost, c.path, stripesim.Fault{Drop: stripesim.DropBefore})
+		c.Sim.FailNext(1, http.MethodPost, c.path, stripesim.Fault{Drop: stripesim.DropBefore})
 		c.ask(c.replica).want("succeeded")
 		c.watch() // too soon
 		c.wantFollowUp(idem.Succeeded, idem.FollowUpWaiting)
-		c.clock.advance(pastLease)
+		c.Advance(pastLease)
 		c.watch()
 		c.wantDoneAfter(2)
-		if sent := c.sim.RequestsTo(http.MethodPost, c.path); sent[0].IdempotencyKey != sent[1].IdempotencyKey || sent[0].IdempotencyKey == "K" {
+		if sent := c.Sim.RequestsTo(http.MethodPost, c.path); sent[0].IdempotencyKey != sent[1].IdempotencyKey || sent[0].IdempotencyKey == "K" {
 			t.Errorf("its keys were %q and %q", sent[0].IdempotencyKey, sent[1].IdempotencyKey)
 		}
 	})
@@ -107,7 +107,7 @@ func TestFollowUp_OutlivesAKillAndAChangeOfSettings(t *testing.T) {
 	t.Parallel()
 	forEachFollowUp(t, func(t *testing.T, c followUpCase) {
 		c.ask(c.newFragileReplica().killBefore(outcomeWrite).replica).want("unavailable")
-		c.clock.advance(time.Minute)
+		c.Advance(time.Minute)
 		c.newReplica(t, merchantChooses(func(o *mapping.Options) { *o = mapping.Options{} })).watch()
 		c.wantDoneAfter(1)
 	})
@@ -123,7 +123,7 @@ func TestFollowUp_WaitsDuringAPause(t *testing.T) {
 		}
 		f := c.newFragileReplica()
 		f.freezeAfter(outcomeWrite).duringCall(func() reply { return c.ask(f.replica) }, func() { setPaused(true) }).want("succeeded")
-		c.clock.advance(time.Hour)
+		c.Advance(time.Hour)
 		c.watch()
 		wantField(t, "tries", c.wantFollowUp(idem.Succeeded, idem.FollowUpWaiting).Tries, 0)
 		setPaused(false)
@@ -146,10 +146,10 @@ func TestFollowUp_ThatCannotBeFinishedAlertsAndLeavesTheAnswer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			forEachFollowUp(t, func(t *testing.T, c followUpCase) {
-				c.sim.FailNext(100, http.MethodPost, c.path, tc.fault)
+				c.Sim.FailNext(100, http.MethodPost, c.path, tc.fault)
 				first := c.ask(c.replica).want("succeeded")
 				for turn := range 16 {
-					c.clock.advance(min(time.Minute<<turn, 6*time.Hour))
+					c.Advance(min(time.Minute<<turn, 6*time.Hour))
 					if c.watch(); turn == 3 {
 						c.wantNotified(idem.FollowUpFailing, "K")
 					}
@@ -157,7 +157,7 @@ func TestFollowUp_ThatCannotBeFinishedAlertsAndLeavesTheAnswer(t *testing.T) {
 				if f := c.wantFollowUp(idem.Succeeded, idem.FollowUpFailed); f.Note == "" {
 					t.Error("it does not say why")
 				}
-				wantField(t, "requests", len(c.sim.RequestsTo(http.MethodPost, c.path)), tc.requests)
+				wantField(t, "requests", len(c.Sim.RequestsTo(http.MethodPost, c.path)), tc.requests)
 				c.ask(c.replica).wantReplayOf(first)
 			})
 		})
@@ -168,9 +168,9 @@ func TestFollowUp_IsNotMadeForARecordRebuiltFromItsStamp(t *testing.T) {
 	t.Parallel()
 	forEachFollowUp(t, func(t *testing.T, c followUpCase) {
 		c.ask(c.newFragileReplica().killBefore(outcomeWrite).replica).want("unavailable")
-		c.wipe()
+		c.WipeRedis()
 		c.ask(c.replica).want("succeeded")
-		c.clock.advance(time.Hour)
+		c.Advance(time.Hour)
 		c.watch()
 		wantField(t, "made", c.made(), 0)
 	})
@@ -181,15 +181,15 @@ func TestCreditNote_LinksTheRefundAndCountsOnce(t *testing.T) {
 	w := newWorld(t, makingFollowUps)
 	charge, invoice := w.invoicedCharge()
 	refund := w.leaveSucceeded("K", charge)
-	sent := w.sim.RequestsTo(http.MethodPost, "/v1/credit_notes")[0].Form
+	sent := w.Sim.RequestsTo(http.MethodPost, "/v1/credit_notes")[0].Form
 	wantField(t, "sent", sent.Encode(), "amount=3000&email_type=none&invoice="+invoice+"&metadata%5Bchargeless_key%5D=K&refund="+refund)
 
 	w.refund("the rest", charge, 1999).want("succeeded")
 	w.wantRefunds(charge, 3000, 1999)
-	notes := w.sim.CreditNotes(invoice)
+	notes := w.Sim.CreditNotes(invoice)
 	wantField(t, "credit notes", len(notes), 2)
 
-	w.sim.SetRefundStatus(refund, "failed")
+	w.Sim.SetRefundStatus(refund, "failed")
 	w.getOperation("K").want("failed")
 	wantField(t, "the note that a reversal names", w.wantFollowUp(idem.Reversed, idem.FollowUpDone).Ref, notes[0].ID)
 
@@ -203,15 +203,15 @@ func TestCreditNote_WaitsForAPendingRefund(t *testing.T) {
 		w := newWorld(t, makingFollowUps)
 		charge, invoice := w.invoicedCharge()
 		refund := w.leavePending("K", charge)
-		w.clock.advance(3 * day)
+		w.Advance(3 * day)
 		w.watch()
-		wantField(t, "while pending", len(w.sim.CreditNotes(invoice)), 0)
+		wantField(t, "while pending", len(w.Sim.CreditNotes(invoice)), 0)
 
-		w.sim.SetRefundStatus(refund, outcome)
+		w.Sim.SetRefundStatus(refund, outcome)
 		w.getOperation("K")
 		w.watch()
-		wantField(t, "once it has "+outcome, len(w.sim.CreditNotes(invoice)), want)
-		wantField(t, "keys with a follow-up due", w.redis.Client().ZCard(t.Context(), testNamespace+":follow-ups").Val(), 0)
+		wantField(t, "once it has "+outcome, len(w.Sim.CreditNotes(invoice)), want)
+		wantField(t, "keys with a follow-up due", w.Redis().Client().ZCard(t.Context(), testNamespace+":follow-ups").Val(), 0)
 	}
 }
 
@@ -222,26 +222,26 @@ func TestVoid_OnlyWhatIsStillOverdueAndStillCancelled(t *testing.T) {
 		want      idem.FollowUpState
 		status    string
 	}{
-		"resumed": {func(w *world, s, _ string) { w.sim.ResumeSubscription(s) }, idem.FollowUpSkipped, "open"},
-		"paid":    {func(w *world, _, i string) { w.sim.PayInvoice(i) }, idem.FollowUpFailed, "paid"},
+		"resumed": {func(w *world, s, _ string) { w.Sim.ResumeSubscription(s) }, idem.FollowUpSkipped, "open"},
+		"paid":    {func(w *world, _, i string) { w.Sim.PayInvoice(i) }, idem.FollowUpFailed, "paid"},
 		"being paid": {func(w *world, s, _ string) {
-			w.sim.SetPaymentStatus(w.sim.Subscription(s).Customer, "pending")
-			w.sim.RunBilling(w.ago(-10 * day))
+			w.Sim.SetPaymentStatus(w.Sim.Subscription(s).Customer, "pending")
+			w.Sim.RunBilling(w.Ago(-10 * day))
 		}, idem.FollowUpWaiting, "open"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, makingFollowUps)
 			subscription, invoice := w.overdueSubscription()
-			w.sim.SetPaymentStatus(w.sim.Subscription(subscription).Customer, "")
+			w.Sim.SetPaymentStatus(w.Sim.Subscription(subscription).Customer, "")
 			w.newFragileReplica().killAfter(outcomeWrite).cancel("K", subscription, true)
 			tc.meanwhile(w, subscription, invoice)
 			w.watch()
 
 			w.wantFollowUp(idem.Succeeded, tc.want)
-			wantField(t, "the invoice", w.sim.Invoice(invoice).Status, tc.status)
+			wantField(t, "the invoice", w.Sim.Invoice(invoice).Status, tc.status)
 			wantField(t, "alerted", w.notified(idem.FollowUpFailing, "K"), tc.want == idem.FollowUpFailed)
-			wantField(t, "voids sent", len(w.sim.RequestsTo(http.MethodPost, "/v1/invoices/")), 0)
+			wantField(t, "voids sent", len(w.Sim.RequestsTo(http.MethodPost, "/v1/invoices/")), 0)
 		})
 	}
 }

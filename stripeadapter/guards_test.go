@@ -16,16 +16,16 @@ import (
 
 // invoicedCharge adds a renewal of 4999 that was paid.
 func (w *world) invoicedCharge() (charge, invoice string) {
-	customer := w.sim.AddCustomer(stripesim.Customer{})
-	subscription := w.sim.AddSubscription(stripesim.Subscription{Customer: customer, Price: w.sim.AddPrice(stripesim.Price{Amount: 4999})})
-	charge = w.sim.AddRenewals(subscription, 1)[0]
-	return charge, w.sim.Charge(charge).Invoice
+	customer := w.Sim.AddCustomer(stripesim.Customer{})
+	subscription := w.Sim.AddSubscription(stripesim.Subscription{Customer: customer, Price: w.Sim.AddPrice(stripesim.Price{Amount: 4999})})
+	charge = w.Sim.AddRenewals(subscription, 1)[0]
+	return charge, w.Sim.Charge(charge).Invoice
 }
 
 // overdueSubscription adds one whose renewal was declined, and is being retried.
 func (w *world) overdueSubscription() (subscription, invoice string) {
 	subscription = w.subscription()
-	return subscription, w.sim.AddUnpaidRenewal(subscription, stripesim.Declined)
+	return subscription, w.Sim.AddUnpaidRenewal(subscription, stripesim.Declined)
 }
 
 // refundAndDryRun checks that both give one answer, and returns the real one's.
@@ -78,7 +78,7 @@ func TestAlreadyCredited(t *testing.T) {
 			w := newWorld(t)
 			charge, invoice := w.invoicedCharge()
 			tc.note.Invoice = invoice
-			w.sim.AddCreditNote(tc.note)
+			w.Sim.AddCreditNote(tc.note)
 			wantLeft := func(left int64) {
 				t.Helper()
 				if left > 0 {
@@ -88,11 +88,11 @@ func TestAlreadyCredited(t *testing.T) {
 				if left == 4999-tc.note.RefundAmount {
 					want = "amount_exceeds_refundable"
 				}
-				w.refundAndDryRun(w.clock.now().String(), charge, left+1, want)
-				w.clock.advance(time.Second)
+				w.refundAndDryRun(w.Now().String(), charge, left+1, want)
+				w.Advance(time.Second)
 			}
 			wantLeft(tc.left)
-			w.sim.Deny("credit_note_read")
+			w.Sim.Deny("credit_note_read")
 			wantLeft(tc.withoutPermission)
 			w.wantNoDenials()
 			w.wantStripeWrites(0)
@@ -104,7 +104,7 @@ func TestOptionalReadThatFailsIsNoAnswer(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	credited, invoice := w.invoicedCharge()
-	w.sim.AddCreditNote(stripesim.CreditNote{Invoice: invoice, CreditAmount: 1})
+	w.Sim.AddCreditNote(stripesim.CreditNote{Invoice: invoice, CreditAmount: 1})
 	labelled := w.customersCharge(stripesim.Charge{TransferGroup: "order_1"})
 	for _, path := range []string{"/v1/credit_notes", "/v1/transfers", "/v1/invoiceitems", "/v1/invoices"} {
 		w.failStripeReads(path)
@@ -119,7 +119,7 @@ func TestOptionalReadThatFailsIsNoAnswer(t *testing.T) {
 func TestTransferGroupThatCannotBeReadIsRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.sim.Deny("transfer_read")
+	w.Sim.Deny("transfer_read")
 	w.refundAndDryRun("K", w.customersCharge(stripesim.Charge{TransferGroup: "order_1"}), 100, "x_connect_transfer").wantNaming("CONNECT_REFUNDS=platform_pays")
 	w.wantNoDenials()
 }
@@ -133,15 +133,15 @@ func TestRefundPending_BesideAKeyThatChargelessHasLostSightOf(t *testing.T) {
 	w.leavePending("slow", slow)
 	w.refundAndDryRun("while Chargeless follows A", stuck, 500, "succeeded")
 
-	w.clock.advance(pastWindow)
+	w.Advance(pastWindow)
 	w.refundAndDryRun("B", stuck, 1000, "x_refund_pending")
 	w.refundAndDryRun("too much", stuck, 10000, "amount_exceeds_refundable")
 	w.refundAndDryRun("another charge", other, 1000, "succeeded")
 	w.refundAndDryRun("beside a pending one", slow, 1000, "succeeded")
-	w.sim.RunLate()
+	w.Sim.RunLate()
 	w.wantRefunds(stuck, 500, 1000)
 
-	w.clock.advance(day)
+	w.Advance(day)
 	w.refundAndDryRun("a day later", slow, 1000, "x_refund_pending")
 	w.watch()
 	w.refundAndDryRun("once A has settled", stuck, 1000, "succeeded")
@@ -153,7 +153,7 @@ func TestRefundPending_OfTheWholeChargeIsNoDenial(t *testing.T) {
 	charge := w.charge(3000)
 	refund := w.leavePending("first", charge)
 	w.refundAndDryRun("second", charge, 3000, "x_refund_pending")
-	w.sim.SetRefundStatus(refund, "succeeded")
+	w.Sim.SetRefundStatus(refund, "succeeded")
 	w.refundAndDryRun("third", charge, 3000, "already_refunded")
 }
 
@@ -176,13 +176,13 @@ func TestRefundedMeanwhile(t *testing.T) {
 			charge := w.charge(10000)
 			byHand := func(status string) {
 				if status != "" {
-					w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1000, Status: status})
+					w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1000, Status: status})
 				}
 			}
 			byHand(tc.before)
 			w.failRefundSends(stripesim.LockTimeout())
 			w.refund("K", charge, 1000).want("rate_limited")
-			w.clock.advance(tc.wait)
+			w.Advance(tc.wait)
 			byHand(tc.after)
 			w.refund("another key", charge, 500).want("succeeded")
 
@@ -200,7 +200,7 @@ func TestStripesRejectionIsADenialOnlyIfOurReadAgrees(t *testing.T) {
 	w.refund("fits", w.charge(5000), 1000).want("x_stripe_error")
 
 	charge := w.charge(5000)
-	w.failRefundSends(stripesim.Fault{Before: func() { w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 4500}) }})
+	w.failRefundSends(stripesim.Fault{Before: func() { w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 4500}) }})
 	w.refund("no longer fits", charge, 1000).want("amount_exceeds_refundable")
 }
 
@@ -214,7 +214,7 @@ func TestPaymentsThatAreNotRefunded(t *testing.T) {
 	w.refundAndDryRun("processing", w.customersCharge(stripesim.Charge{Method: "sepa_debit", Status: "pending"}), 100, "x_payment_pending")
 
 	inquired := w.charge(3000)
-	w.sim.AddDispute(stripesim.Dispute{Charge: inquired, Status: "warning_closed"})
+	w.Sim.AddDispute(stripesim.Dispute{Charge: inquired, Status: "warning_closed"})
 	w.leavePending("all of it", inquired)
 	w.refundAndDryRun("after an inquiry", inquired, 100, "x_refund_pending")
 }
@@ -240,14 +240,14 @@ func TestOpenInvoice(t *testing.T) {
 				t.Parallel()
 				r := w.newReplica(t, merchantChooses(func(o *mapping.Options) { o.OpenInvoices = choice }))
 				subscription := w.subscription()
-				invoice := w.sim.AddUnpaidRenewal(subscription, tc.why)
+				invoice := w.Sim.AddUnpaidRenewal(subscription, tc.why)
 				if tc.want[i] == refused {
 					r.cancelAndDryRun(subscription, subscription, true, refused).wantNaming("OPEN_INVOICES")
 					r.cancelAndDryRun(subscription+" at once", subscription, false, "succeeded")
 					return
 				}
 				r.cancelAndDryRun(subscription, subscription, true, "succeeded")
-				wantField(t, "the invoice", w.sim.Invoice(invoice).Status, tc.want[i])
+				wantField(t, "the invoice", w.Sim.Invoice(invoice).Status, tc.want[i])
 			})
 		}
 	}
@@ -259,7 +259,7 @@ func TestMixedIntervals(t *testing.T) {
 	with := func(prices ...stripesim.Price) string {
 		var s stripesim.Subscription
 		for _, price := range prices {
-			s.Items = append(s.Items, stripesim.Item{Price: w.sim.AddPrice(price)})
+			s.Items = append(s.Items, stripesim.Item{Price: w.Sim.AddPrice(price)})
 		}
 		return w.customersSubscription(s)
 	}
@@ -278,14 +278,14 @@ func TestPendingProrations(t *testing.T) {
 			w := newWorld(t)
 			with := func(item stripesim.InvoiceItem) string {
 				item.Subscription = w.subscription()
-				w.sim.AddInvoiceItem(item)
+				w.Sim.AddInvoiceItem(item)
 				return item.Subscription
 			}
 			upgrade := stripesim.InvoiceItem{Amount: 18000, Proration: true}
 			upgraded, downgraded := with(upgrade), with(stripesim.InvoiceItem{Amount: -500, Proration: true})
 			billed, forgiven, fee := with(upgrade), with(upgrade), with(stripesim.InvoiceItem{Amount: 700})
 			for i, crowded := 0, w.subscription(); busy && i <= 100; i++ {
-				w.sim.AddInvoiceItem(stripesim.InvoiceItem{Subscription: crowded, Amount: 1, Proration: true})
+				w.Sim.AddInvoiceItem(stripesim.InvoiceItem{Subscription: crowded, Amount: 1, Proration: true})
 			}
 
 			w.cancelAndDryRun("upgraded", upgraded, false, "x_unbilled_usage").wantNaming("METERED_CANCEL")
@@ -297,10 +297,10 @@ func TestPendingProrations(t *testing.T) {
 				bills  string
 			}{billed: {mapping.InvoiceUsage, "true"}, forgiven: {mapping.ForgiveUsage, "false"}} {
 				w.newReplica(t, merchantChooses(func(o *mapping.Options) { o.MeteredCancel = tc.choice })).cancel(subscription, subscription, false).want("succeeded")
-				wantField(t, "invoice_now", w.sim.RequestsTo(http.MethodDelete, "/v1/subscriptions/"+subscription)[0].Form.Get("invoice_now"), tc.bills)
+				wantField(t, "invoice_now", w.Sim.RequestsTo(http.MethodDelete, "/v1/subscriptions/"+subscription)[0].Form.Get("invoice_now"), tc.bills)
 			}
 
-			w.sim.Deny("invoice_item_read")
+			w.Sim.Deny("invoice_item_read")
 			w.cancelAndDryRun("without the permission", upgraded, false, "succeeded")
 			w.wantNoDenials()
 		})
@@ -311,11 +311,11 @@ func TestSubscriptionThatChangedWhileItsKeyWaited(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, merchantChooses(func(o *mapping.Options) { o.MeteredCancel = mapping.InvoiceUsage }))
 	subscription := w.subscription()
-	w.sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.LockTimeout())
+	w.Sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.LockTimeout())
 	w.cancel("K", subscription, false).want("rate_limited")
 
 	// The stored request would delete this upgrade's proration.
-	w.sim.ChangePlan(subscription, w.sim.AddPrice(stripesim.Price{Amount: 90000}))
+	w.Sim.ChangePlan(subscription, w.Sim.AddPrice(stripesim.Price{Amount: 90000}))
 	w.cancel("K", subscription, false).want("x_subscription_changed")
 	w.wantCancellation(subscription, "active", false)
 }
@@ -324,10 +324,10 @@ func TestSubscriptionThatChangedBeforeItsKeyWasEverRead(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	subscription := w.subscription()
-	w.sim.FailNext(1, http.MethodGet, "/v1/subscriptions/", stripesim.BadGateway())
+	w.Sim.FailNext(1, http.MethodGet, "/v1/subscriptions/", stripesim.BadGateway())
 	w.cancel("K", subscription, true).want("unavailable")
-	w.sim.CancelSubscription(subscription, true)
-	w.sim.ResumeSubscription(subscription)
+	w.Sim.CancelSubscription(subscription, true)
+	w.Sim.ResumeSubscription(subscription)
 	w.cancel("K", subscription, true).want("x_subscription_changed")
 }
 
@@ -344,10 +344,10 @@ func TestApprovalRequired_IsPendingUnderAnyStatus(t *testing.T) {
 			w.wantNoDenials()
 
 			w.refund("K", charge, 3000).want("pending")
-			w.clock.advance(pastWindow)
+			w.Advance(pastWindow)
 			w.watch()
 			w.pollToTheEnd("K").want("pending")
-			w.sim.Approve()
+			w.Sim.Approve()
 			w.pollToTheEnd("K").want("succeeded")
 			w.wantStripeWrites(1)
 			w.wantRefunds(charge, 3000)
@@ -359,10 +359,10 @@ func TestApprovalRequired_OfACancellation(t *testing.T) {
 	t.Parallel()
 	for _, path := range []string{"/v1/subscription_schedules/", "/v1/subscriptions/"} {
 		w, subscription := newScheduledWorld(t)
-		w.sim.FailNext(1, http.MethodPost, path, stripesim.ApprovalRequired(403))
+		w.Sim.FailNext(1, http.MethodPost, path, stripesim.ApprovalRequired(403))
 		w.cancel("K", subscription, true).want("pending")
-		w.sim.ResetRequests()
-		w.clock.advance(time.Hour)
+		w.Sim.ResetRequests()
+		w.Advance(time.Hour)
 		w.pollToTheEnd("K").want("pending")
 		w.wantStripeWrites(0)
 	}
@@ -375,14 +375,14 @@ func TestApprovalRequired_StopsEveryFenceAndResendUnderThatAPIKey(t *testing.T) 
 	w.leaveInDoubt("in doubt", w.charge(10000))
 	w.failRefundSends(stripesim.ApprovalRequired(403))
 	w.refund("K", w.charge(10000), 3000).want("pending")
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 
 	rotated := w.newReplica(t, func(s *settings) { s.account.APIKey = "sk_test_rotated" })
 	for range 2 { // inside the window, and after it
 		w.pollToTheEnd("in doubt").want("pending")
 		rotated.getOperation("in doubt").want("pending")
 		rotated.adapter.Wait()
-		w.clock.advance(pastWindow)
+		w.Advance(pastWindow)
 	}
 	w.wantStripeWrites(0)
 	w.wantNotified(idem.Stuck, "in doubt")
@@ -399,13 +399,13 @@ func TestApprovalRequired_IsResolvedOnlyOnTheOperatorsWord(t *testing.T) {
 	w.failRefundSends(stripesim.ApprovalRequired(403))
 	w.refund("K", w.charge(10000), 3000).want("pending")
 	w.leaveInDoubt("whose answer was lost", w.charge(10000))
-	w.clock.advance(2 * day)
+	w.Advance(2 * day)
 
 	for _, key := range []string{"K", "whose answer was lost"} {
-		if r, err := w.adapter.machine.Resolve(t.Context(), key); !errors.Is(err, idem.ErrAwaitsApproval) || !r.AwaitsApproval {
+		if r, err := w.adapter.machine.Resolve(t.Context(), key, false); !errors.Is(err, idem.ErrAwaitsApproval) || !(r.Situation() == idem.AwaitingApproval) {
 			t.Fatalf("resolving %q gave %v", key, err)
 		}
-		if r, err := w.adapter.machine.ResolveApprovalClosed(t.Context(), key); err != nil || r.State != idem.Refused {
+		if r, err := w.adapter.machine.Resolve(t.Context(), key, true); err != nil || r.State != idem.Refused {
 			t.Fatalf("got %s, %v", r.State, err)
 		}
 	}

@@ -31,19 +31,19 @@ func TestRepeatGuestIsOneCustomer(t *testing.T) {
 	w := newWorld(t, groupingGuests, servingAttempts)
 	var orders []string
 	for i := range 12 {
-		at := w.ago(time.Duration(20-i) * day)
-		orders = append(orders, w.sim.AddGuestOrder("gus@example.com", stripesim.Charge{
+		at := w.Ago(time.Duration(20-i) * day)
+		orders = append(orders, w.Sim.AddGuestOrder("gus@example.com", stripesim.Charge{
 			Created: at, BillingEmail: "typed@example.com", Metadata: map[string]string{"order_id": fmt.Sprint("ord_", i)},
 		}))
 		if i < 11 {
-			w.sim.AddRefund(stripesim.Refund{Charge: orders[i], Created: at})
+			w.Sim.AddRefund(stripesim.Refund{Charge: orders[i], Created: at})
 		}
 	}
 	name, newest := "guest."+orders[0], orders[11]
 
 	got := as[contract.Customer](w.getCustomer(name))
 	wantField(t, "emails", got.Emails, []string{"gus@example.com"})
-	wantField(t, "account_created_at", got.AccountCreatedAt, contract.TimeOf(w.ago(20*day)))
+	wantField(t, "account_created_at", got.AccountCreatedAt, contract.TimeOf(w.Ago(20*day)))
 	wantField(t, "prior_refunds", len(got.PriorRefunds), 11)
 	w.wantFound(`{"email":"Gus@example.com"}`, name)
 	w.wantFound(`{"email":"gus@example.com","order_ref":"ord_7","card_last4":"4242"}`, name)
@@ -57,10 +57,10 @@ func TestRepeatGuestIsOneCustomer(t *testing.T) {
 
 	w.refund("k", newest, 100).want("succeeded")
 	wantField(t, "key of the newest refund", as[contract.Customer](w.getCustomer(name)).PriorRefunds[0].IdempotencyKey, new("k"))
-	wantField(t, "an attempt's customer_ref", as[contract.PaymentAttempts](w.attemptsPage(sinceQuery(w.ago(30*day), 1))).Attempts[0].CustomerRef, nil)
+	wantField(t, "an attempt's customer_ref", as[contract.PaymentAttempts](w.attemptsPage(sinceQuery(w.Ago(30*day), 1))).Attempts[0].CustomerRef, nil)
 
-	late := w.sim.AddCharge(stripesim.Charge{})
-	w.sim.AddCheckoutSession(stripesim.CheckoutSession{Charge: late, Email: "gus@example.com", Created: w.ago(21 * day)})
+	late := w.Sim.AddCharge(stripesim.Charge{})
+	w.Sim.AddCheckoutSession(stripesim.CheckoutSession{Charge: late, Email: "gus@example.com", Created: w.Ago(21 * day)})
 	wantField(t, "owner of a new order from the oldest session", as[contract.Transaction](w.getTransaction(late)).CustomerRef, name)
 }
 
@@ -77,17 +77,17 @@ func TestGuestsHistoryCountsOtherGuestsOnTheSameCard(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, groupingGuests, func(s *settings) { s.sim.NoSearch = tc.noSearch })
-			card := stripesim.Charge{Fingerprint: "same", Created: w.ago(day)}
-			other := w.sim.AddGuestOrder("old@example.com", card)
-			w.sim.AddRefund(stripesim.Refund{Charge: other, Amount: 1})
-			w.sim.AddDispute(stripesim.Dispute{Charge: other})
-			w.sim.AddRefund(stripesim.Refund{Charge: w.customersCharge(card)})
-			w.sim.AddRefund(stripesim.Refund{Charge: w.sim.AddGuestOrder("old@example.com", stripesim.Charge{})})
+			card := stripesim.Charge{Fingerprint: "same", Created: w.Ago(day)}
+			other := w.Sim.AddGuestOrder("old@example.com", card)
+			w.Sim.AddRefund(stripesim.Refund{Charge: other, Amount: 1})
+			w.Sim.AddDispute(stripesim.Dispute{Charge: other})
+			w.Sim.AddRefund(stripesim.Refund{Charge: w.customersCharge(card)})
+			w.Sim.AddRefund(stripesim.Refund{Charge: w.Sim.AddGuestOrder("old@example.com", stripesim.Charge{})})
 			for range tc.unrefunded {
-				w.sim.AddCharge(card)
+				w.Sim.AddCharge(card)
 			}
-			own := w.sim.AddGuestOrder("new@example.com", card)
-			w.sim.AddRefund(stripesim.Refund{Charge: own, Amount: 2})
+			own := w.Sim.AddGuestOrder("new@example.com", card)
+			w.Sim.AddRefund(stripesim.Refund{Charge: own, Amount: 2})
 
 			got := as[contract.Customer](w.getCustomer("guest." + own))
 			wantField(t, "prior_refunds", len(got.PriorRefunds), 1+tc.want)
@@ -115,7 +115,7 @@ func TestEveryReadAgreesOnWhoOwnsACharge(t *testing.T) {
 	run := 0
 	rapid.Check(t, func(rt *rapid.T) {
 		run++ // each run has its own emails, orders and cards in the one account
-		w.clock.advance(day)
+		w.Advance(day)
 		owners, orders := addShoppers(rt, w, run)
 		owned := map[string][]string{}
 		for charge, owner := range owners {
@@ -158,35 +158,35 @@ func addShoppers(t *rapid.T, w *world, run int) (owners, orders map[string]strin
 	owners, orders = map[string]string{}, map[string]string{}
 	names := map[string]string{} // by email
 	for i := range rapid.IntRange(1, 6).Draw(t, "charges") {
-		w.clock.advance(rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "wait"))
+		w.Advance(rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "wait"))
 		email := fmt.Sprintf(rapid.SampledFrom([]string{"gus%d@example.com", "Gus%d@example.com", "jo.gus%d@example.com"}).Draw(t, "email"), run)
 		order := fmt.Sprint("ord_", run, "_", i)
 		c := stripesim.Charge{BillingEmail: email, Fingerprint: fmt.Sprint("card", run), Metadata: map[string]string{"order_id": "#" + order}}
 		var id string
 		switch kind := rapid.SampledFrom([]string{"checkout", "after a decline", "no session", "expired session", "customer"}).Draw(t, "kind"); kind {
 		case "customer":
-			c.Customer = w.sim.AddCustomer(stripesim.Customer{Email: email})
-			id = w.sim.AddGuestOrder(email, c)
+			c.Customer = w.Sim.AddCustomer(stripesim.Customer{Email: email})
+			id = w.Sim.AddGuestOrder(email, c)
 			owners[id] = c.Customer
 		case "no session", "expired session":
-			id = w.sim.AddCharge(c)
+			id = w.Sim.AddCharge(c)
 			owners[id] = "guest." + id
 			if kind == "expired session" {
-				w.sim.AddCheckoutSession(stripesim.CheckoutSession{Charge: id, Expired: true})
+				w.Sim.AddCheckoutSession(stripesim.CheckoutSession{Charge: id, Expired: true})
 			}
 		default:
 			if kind == "after a decline" {
-				declined := w.sim.AddCharge(stripesim.Charge{BillingEmail: email, Status: "failed"})
-				owners[declined], c.PaymentIntent = "guest."+declined, w.sim.Charge(declined).PaymentIntent
+				declined := w.Sim.AddCharge(stripesim.Charge{BillingEmail: email, Status: "failed"})
+				owners[declined], c.PaymentIntent = "guest."+declined, w.Sim.Charge(declined).PaymentIntent
 			}
-			if id = w.sim.AddGuestOrder(email, c); names[email] == "" {
+			if id = w.Sim.AddGuestOrder(email, c); names[email] == "" {
 				names[email] = "guest." + id
 			}
 			owners[id] = names[email]
 		}
 		orders[id] = order
 		if status := rapid.SampledFrom([]string{"", "succeeded", "pending", "failed"}).Draw(t, "refund"); status != "" {
-			w.sim.AddRefund(stripesim.Refund{Charge: id, Amount: 1, Status: status, Created: w.ago(time.Second), FailedAt: w.clock.now()})
+			w.Sim.AddRefund(stripesim.Refund{Charge: id, Amount: 1, Status: status, Created: w.Ago(time.Second), FailedAt: w.Now()})
 		}
 	}
 	return owners, orders

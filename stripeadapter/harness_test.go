@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/setup/conformance"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit"
 	"stripe-provider/internal/testkit/redistest"
 	"stripe-provider/mapping"
 )
@@ -29,17 +29,11 @@ const (
 	day           = 24 * time.Hour
 )
 
-// clock stands still until a test moves it. The simulator, the ledger and the
-// adapter all share it.
-type clock struct{ nanos atomic.Int64 }
-
-func (c *clock) now() time.Time          { return time.Unix(0, c.nanos.Load()).UTC() }
-func (c *clock) advance(d time.Duration) { c.nanos.Add(int64(d)) }
-
 // settings are what a test may change before its replica starts. The
-// simulator's are read only by newWorld.
+// simulator's and Redis are read only by newWorld.
 type settings struct {
 	sim     stripesim.Options
+	redis   *redistest.Server
 	account AccountConfig
 	ledger  idem.Config
 	adapter Config
@@ -50,58 +44,39 @@ type settings struct {
 // complete. No watcher runs unless the test calls watch.
 type world struct {
 	*replica
-	clock     *clock
-	sim       *stripesim.Sim
-	stripeURL string
-	redis     *redistest.Server
-	options   []func(*settings)
+	*testkit.Rig
+	t       *testing.T
+	options []func(*settings)
 }
 
 func newWorld(t *testing.T, options ...func(*settings)) *world {
 	t.Helper()
-	w := &world{clock: &clock{}, redis: redistest.Start(t), options: options}
-	w.clock.nanos.Store(time.Date(2026, 10, 15, 9, 0, 0, 0, time.UTC).UnixNano())
-	s := settings{sim: stripesim.Options{Now: w.clock.now}}
+	var s settings
 	for _, option := range options {
 		option(&s)
 	}
-	w.sim = stripesim.New(s.sim)
-	stripe := httptest.NewServer(w.sim)
-	t.Cleanup(stripe.Close)
-	w.stripeURL = stripe.URL
-
+	w := &world{Rig: testkit.NewRig(t, testkit.Options{Sim: s.sim, Redis: s.redis}), t: t, options: options}
 	w.replica = w.newReplica(t)
 	w.watch()
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	return w
 }
 
-// ago is a time before the world's present.
-func (w *world) ago(d time.Duration) time.Time { return w.clock.now().Add(-d) }
-
 // charge adds a card payment in USD by a new customer.
 func (w *world) charge(amount int64) string {
-	return w.sim.AddCharge(stripesim.Charge{Customer: w.sim.AddCustomer(stripesim.Customer{}), Amount: amount})
+	return w.Sim.AddCharge(stripesim.Charge{Customer: w.Sim.AddCustomer(stripesim.Customer{}), Amount: amount})
 }
 
 // subscription adds an active subscription of a new customer.
 func (w *world) subscription() string {
-	return w.sim.AddSubscription(stripesim.Subscription{Customer: w.sim.AddCustomer(stripesim.Customer{})})
-}
-
-// wipe empties Redis.
-func (w *world) wipe() {
-	w.t.Helper()
-	if err := w.redis.Client().FlushAll(w.t.Context()).Err(); err != nil {
-		w.t.Fatal(err)
-	}
+	return w.Sim.AddSubscription(stripesim.Subscription{Customer: w.Sim.AddCustomer(stripesim.Customer{})})
 }
 
 // wantRefunds checks the amounts of the refunds that exist at Stripe, oldest first.
 func (w *world) wantRefunds(charge string, want ...int64) {
 	w.t.Helper()
 	var got []int64
-	for _, r := range w.sim.Refunds(charge) {
+	for _, r := range w.Sim.Refunds(charge) {
 		got = append(got, r.Amount)
 	}
 	if !slices.Equal(got, want) {
@@ -135,12 +110,12 @@ func (w *world) newReplica(t *testing.T, options ...func(*settings)) *replica {
 	r := &replica{t: t}
 	s := settings{
 		account: AccountConfig{
-			APIKey: "sk_test_simulated", BaseURL: w.stripeURL,
+			APIKey: "sk_test_simulated", BaseURL: w.StripeURL,
 			Mapping:  mapping.Options{OrderRefKeys: []string{"order_id"}},
 			OnDenied: func(cause string) { r.locked(func() { r.denials = append(r.denials, cause) }) },
 		},
 		ledger: idem.Config{
-			Redis: w.redis.Client(), Namespace: testNamespace, SendWindow: 15 * time.Minute, Retention: 90 * day, Now: w.clock.now,
+			Redis: w.Redis().Client(), Namespace: testNamespace, SendWindow: 15 * time.Minute, Retention: 90 * day, Now: w.Now,
 			OnIncident: func(i idem.Incident) { r.locked(func() { r.incidents = append(r.incidents, i) }) },
 			Notify: func(what idem.Change, record idem.Record) {
 				r.locked(func() { r.changes = append(r.changes, change{what, record}) })
@@ -148,7 +123,7 @@ func (w *world) newReplica(t *testing.T, options ...func(*settings)) *replica {
 		},
 		adapter: Config{
 			Log:            slog.New(slog.NewJSONHandler(r, &slog.HandlerOptions{Level: slog.LevelDebug})),
-			SigningSecrets: []string{testSecret}, Currencies: mapping.Currencies(), Now: w.clock.now,
+			SigningSecrets: []string{testSecret}, Currencies: mapping.Currencies(), Now: w.Now,
 		},
 	}
 	for _, option := range slices.Concat(w.options, options) {
@@ -162,7 +137,7 @@ func (w *world) newReplica(t *testing.T, options ...func(*settings)) *replica {
 	r.adapter = New(s.adapter)
 	server := httptest.NewServer(r.adapter)
 	t.Cleanup(func() { server.Close(); r.adapter.Wait() })
-	r.client = caller.Client{BaseURL: server.URL, Secret: testSecret, Now: w.clock.now}
+	r.client = caller.Client{BaseURL: server.URL, Secret: testSecret, Now: w.Now}
 	return r
 }
 

@@ -57,7 +57,7 @@ func (a *Adapter) chargesOfHistory(ctx context.Context, customer string) ([]*str
 func (a *Adapter) searchHistory(ctx context.Context, customer string) ([]*stripe.Charge, error) {
 	var (
 		api      = a.account.api
-		since    = a.cfg.Now().Add(-2 * searchLag).Unix()
+		since    = a.cfg.Now().Add(-2 * stripeapi.SearchLag).Unix()
 		charges  []*stripe.Charge
 		refunds  []*stripe.Refund
 		disputes []*stripe.Dispute

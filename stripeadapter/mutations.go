@@ -9,7 +9,7 @@ import (
 var errBadKey = contract.Errorf(contract.InvalidRequest, "Idempotency-Key must be 1 to 255 printable ASCII characters.")
 
 // mutate answers refund and cancel_subscription.
-func (a *Adapter) mutate(ctx context.Context, key string, asked contract.MutationRequest) (contract.Result, error) {
+func (a *Adapter) mutate(ctx context.Context, key, externalTicket string, asked contract.MutationRequest) (contract.Result, error) {
 	switch {
 	case asked.DryRun && key != "":
 		return nil, contract.Errorf(contract.InvalidRequest, "Idempotency-Key must not come with a dry run.")
@@ -20,16 +20,16 @@ func (a *Adapter) mutate(ctx context.Context, key string, asked contract.Mutatio
 	case !contract.ValidKey(key):
 		return nil, errBadKey
 	default:
-		return a.machine.Execute(ctx, key, asked.Mutation)
+		return a.machine.Execute(ctx, key, asked.Mutation, externalTicket)
 	}
 }
 
 // rejectMutation answers a mutation of which only a part could be read.
-func (a *Adapter) rejectMutation(ctx context.Context, key string, asked contract.MutationRequest, invalid *contract.Error) error {
+func (a *Adapter) rejectMutation(ctx context.Context, key, externalTicket string, asked contract.MutationRequest, invalid *contract.Error) error {
 	if asked.DryRun || !contract.ValidKey(key) {
 		return invalid
 	}
-	return a.machine.Reject(ctx, key, asked.Mutation, invalid)
+	return a.machine.Reject(ctx, key, asked.Mutation, externalTicket, invalid)
 }
 
 func (a *Adapter) getOperation(ctx context.Context, key string) (contract.Operation, error) {

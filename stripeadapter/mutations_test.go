@@ -48,18 +48,18 @@ func TestMutation_RefundFromDryRunToReversal(t *testing.T) {
 
 	refund := w.leavePending("K", charge)
 	pending := fmt.Sprintf(`{"idempotency_key":"K","status":"pending",%s,"refund_ref":%q}`, asked, refund)
-	w.clock.advance(time.Hour)
+	w.Advance(time.Hour)
 	w.refund("K", charge, 3000).wantWholeBody("%s", pending)
 	w.getOperation("K").wantWholeBody(`{%s,"status":"pending","result":%s,"updated_at":"2026-10-15T09:00:00Z"}`, operation, pending)
 
-	w.sim.SetRefundStatus(refund, "succeeded")
+	w.Sim.SetRefundStatus(refund, "succeeded")
 	succeeded := fmt.Sprintf(`{"idempotency_key":"K","status":"succeeded",%s,"refund_ref":%q,"processed_at":"2026-10-15T10:00:00Z"}`, asked, refund)
 	w.refund("K", charge, 3000).wantWholeBody("%s", succeeded)
 	w.getOperation("K").wantWholeBody(`{%s,"status":"succeeded","result":%s,"updated_at":"2026-10-15T10:00:00Z"}`, operation, succeeded)
 
-	w.clock.advance(time.Hour)
-	w.sim.SetRefundStatus(refund, "failed")
-	w.clock.advance(time.Hour)
+	w.Advance(time.Hour)
+	w.Sim.SetRefundStatus(refund, "failed")
+	w.Advance(time.Hour)
 	w.getOperation("K").wantWholeBody(`{%s,"status":"failed","result":%s,"reversed_at":"2026-10-15T11:00:00Z","updated_at":"2026-10-15T12:00:00Z"}`, operation, succeeded)
 	w.refund("K", charge, 3000).wantWholeBody("%s", succeeded)
 	w.wantRefunds(charge, 3000)
@@ -72,7 +72,7 @@ func TestMutation_StripeIsSentTheKeyTheStampAndASafeReason(t *testing.T) {
 	for reason, stripes := range map[string]string{
 		"duplicate": "duplicate", "service_issue": "requested_by_customer", "fraudulent": "requested_by_customer",
 	} {
-		w.sim.ResetRequests()
+		w.Sim.ResetRequests()
 		key := "key:" + reason
 		w.postRefundBody(key, refundBodyOf(charge, "100", reason)).want("succeeded")
 		write := w.wantStripeWrites(1)[0]
@@ -90,7 +90,7 @@ func TestMutation_CancelAtOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	subscription := w.subscription()
-	w.sim.UpdateSubscription(subscription, func(s *stripesim.Subscription) { s.Comment = "Too dear." })
+	w.Sim.UpdateSubscription(subscription, func(s *stripesim.Subscription) { s.Comment = "Too dear." })
 
 	w.cancel("", subscription, false).wantWholeBody(
 		`{"idempotency_key":null,"status":"would_succeed","subscription_ref":%q,"at_period_end":false,"effective_at":null}`, subscription)
@@ -133,7 +133,7 @@ func TestMutation_EveryStateAnswersAlikeAfterARestart(t *testing.T) {
 	charge, other, subscription := w.charge(30000), w.charge(30000), w.subscription()
 	w.leaveSucceeded("succeeded", charge)
 	w.leavePending("pending", charge)
-	w.sim.SetRefundStatus(w.leaveSucceeded("reversed", charge), "failed")
+	w.Sim.SetRefundStatus(w.leaveSucceeded("reversed", charge), "failed")
 	w.getOperation("reversed").want("failed")
 	w.failRefundSends(stripesim.Refused("balance_insufficient"))
 	w.refund("refused", charge, 3000).want("x_stripe_balance_insufficient")
@@ -151,7 +151,7 @@ func TestMutation_EveryStateAnswersAlikeAfterARestart(t *testing.T) {
 	} {
 		key := string(state)
 		stored := func() map[string]string {
-			return w.redis.Client().HGetAll(t.Context(), testNamespace+":op:"+key).Val()
+			return w.Redis().Client().HGetAll(t.Context(), testNamespace+":op:"+key).Val()
 		}
 		w.wantLedgerState(key, state)
 		before := stored()
@@ -176,9 +176,9 @@ func TestMutation_RefusalStandsWhenItsCauseHasGone(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	charge := w.charge(5000)
-	byHand := w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 3000})
+	byHand := w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 3000})
 	first := w.refund("K", charge, 3000).want("amount_exceeds_refundable")
-	w.sim.SetRefundStatus(byHand, "failed")
+	w.Sim.SetRefundStatus(byHand, "failed")
 
 	w.refund("K", charge, 3000).wantReplayOf(first)
 	w.getOperation("K").wantWholeBody(`{"idempotency_key":"K","status":"failed","operation":"refund","target_ref":%q,"updated_at":"2026-10-15T09:00:00Z",
@@ -203,7 +203,7 @@ func TestMutation_PendingRefundIsHiddenAndCountsAsSpent(t *testing.T) {
 	w := newWorld(t)
 	ours, staffs := w.charge(5000), w.charge(5000)
 	w.leavePending("first", ours)
-	w.sim.AddRefund(stripesim.Refund{Charge: staffs, Amount: 3000, Status: "pending"})
+	w.Sim.AddRefund(stripesim.Refund{Charge: staffs, Amount: 3000, Status: "pending"})
 
 	w.refund("second", ours, 3000).want("x_refund_pending")
 	w.refund("third", staffs, 1).want("x_refund_pending")
@@ -223,7 +223,7 @@ func TestMutation_MissingOrUnusableKeyReachesNothing(t *testing.T) {
 		w.postRefundBody(key, body).want("invalid_request")
 		w.getOperation(key).want("invalid_request")
 	}
-	if sent := w.sim.Requests(); len(sent) != 0 {
+	if sent := w.Sim.Requests(); len(sent) != 0 {
 		t.Errorf("Stripe was sent %+v", sent)
 	}
 }
@@ -246,8 +246,8 @@ func TestMutation_OddKeysSurviveThePathAndTheStamps(t *testing.T) {
 		first = append(first, ask().want("succeeded"))
 	}
 
-	w.clock.advance(pastPruning)
-	w.wipe()
+	w.Advance(pastPruning)
+	w.WipeRedis()
 	w.watch()
 	for _, key := range keys {
 		if got := as[struct {
@@ -256,7 +256,7 @@ func TestMutation_OddKeysSurviveThePathAndTheStamps(t *testing.T) {
 			t.Errorf("got the key %q, want %q", got, key)
 		}
 	}
-	w.wipe()
+	w.WipeRedis()
 	for i, ask := range asks {
 		ask().wantReplayOf(first[i])
 	}

@@ -60,7 +60,7 @@ func TestPause_OpenKeysAreOnlyLookedUp(t *testing.T) {
 	w.leaveClaimed("claimed", charge)
 	w.leaveInDoubt("in doubt", charge)
 	w.leaveUnstored("unstored", charge)
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 
 	w.setLedgerPaused(true)
 	w.pollToTheEnd("unstored").want("succeeded")
@@ -106,7 +106,7 @@ func TestPause_BySettingOutlastsAWipeAndAResume(t *testing.T) {
 	charge := w.charge(10000)
 	done := w.refund("done", charge, 3000).want("succeeded")
 	paused := w.newReplica(t, func(s *settings) { s.ledger.Paused = true })
-	w.wipe()
+	w.WipeRedis()
 	w.setLedgerPaused(false)
 
 	paused.refund("new", charge, 1000).want("merchant_hold")
@@ -162,7 +162,7 @@ func TestDailyLimit_KeyThatDidNotRunGivesItsShareBack(t *testing.T) {
 
 	refund := w.leavePending("failed", charge)
 	w.refund("unsent", charge, 3000).want("x_daily_limit")
-	w.sim.SetRefundStatus(refund, "failed")
+	w.Sim.SetRefundStatus(refund, "failed")
 	w.getOperation("failed").wantFailedWith("x_refund_failed")
 	w.wantDailyRoom(3000)
 	w.refund("unsent", charge, 3000).want("x_daily_limit")
@@ -172,7 +172,7 @@ func TestDailyLimit_IsPerCurrencyAndOnlyForRefunds(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(s *settings) { s.ledger.DailyLimits = map[string]int64{"USD": 3000, "ISK": 10} })
 	chargeIn := func(currency string) string {
-		return w.sim.AddCharge(stripesim.Charge{Customer: w.sim.AddCustomer(stripesim.Customer{}), Amount: 10000, Currency: currency})
+		return w.Sim.AddCharge(stripesim.Charge{Customer: w.Sim.AddCustomer(stripesim.Customer{}), Amount: 10000, Currency: currency})
 	}
 	w.leaveSucceeded("dollars", chargeIn("usd"))
 
@@ -189,19 +189,19 @@ func TestDailyLimit_BeginsAgainAtMidnightUTC(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, withDailyUSD(5000))
 	charge := w.charge(10000)
-	w.clock.advance(15*time.Hour - time.Millisecond)
+	w.Advance(15*time.Hour - time.Millisecond)
 	yesterdays := w.leavePending("yesterday", charge)
 	w.wantDailyRoom(2000)
 
-	w.clock.advance(time.Millisecond)
+	w.Advance(time.Millisecond)
 	w.wantDailyRoom(5000)
 	w.leaveSucceeded("today", charge)
 
 	// Yesterday's share does not come back to today.
-	w.sim.SetRefundStatus(yesterdays, "failed")
+	w.Sim.SetRefundStatus(yesterdays, "failed")
 	w.getOperation("yesterday").want("failed")
 	w.wantDailyRoom(2000)
-	if totals := w.redis.Client().HGetAll(t.Context(), testNamespace+":totals").Val(); len(totals) != 1 {
+	if totals := w.Redis().Client().HGetAll(t.Context(), testNamespace+":totals").Val(); len(totals) != 1 {
 		t.Errorf("the totals are %v, want today's alone", totals)
 	}
 }
@@ -211,11 +211,11 @@ func TestDailyLimit_AfterAWipeNewRefundsWaitForTheDaysTotal(t *testing.T) {
 	w := newWorld(t, withDailyUSD(10000))
 	charge := w.charge(30000)
 	w.leaveSucceeded("yesterday", charge)
-	w.clock.advance(day)
+	w.Advance(day)
 	done := w.refund("resent", charge, 3000).want("succeeded")
 	w.leavePending("pending", charge)
-	w.sim.SetRefundStatus(w.leavePending("failed", charge), "failed")
-	w.wipe()
+	w.Sim.SetRefundStatus(w.leavePending("failed", charge), "failed")
+	w.WipeRedis()
 
 	w.refund("resent", charge, 3000).wantReplayOf(done)
 	w.cancel("cancel", w.subscription(), false).want("succeeded")
@@ -232,9 +232,9 @@ func TestDailyLimit_ShareStaysWithTheDayOfItsSend(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(s *settings) { s.ledger.DailyLimits = map[string]int64{"USD": 3000} })
 	charge := w.charge(10000)
-	w.clock.advance(14*time.Hour + 55*time.Minute)
+	w.Advance(14*time.Hour + 55*time.Minute)
 	w.leaveInDoubt("before midnight", charge)
-	w.clock.advance(10 * time.Minute)
+	w.Advance(10 * time.Minute)
 
 	w.refund("before midnight", charge, 3000).want("succeeded")
 	w.refund("after midnight", charge, 3000).want("succeeded")

@@ -15,7 +15,7 @@ import (
 // refundsSentFor is the parameters of each request to refund a charge.
 func (w *world) refundsSentFor(charge string) []url.Values {
 	var sent []url.Values
-	for _, r := range w.sim.RequestsTo(http.MethodPost, "/v1/refunds") {
+	for _, r := range w.Sim.RequestsTo(http.MethodPost, "/v1/refunds") {
 		if r.Form.Get("charge") == charge {
 			sent = append(sent, r.Form)
 		}
@@ -26,7 +26,7 @@ func (w *world) refundsSentFor(charge string) []url.Values {
 // writesSentFor is each write to a subscription or its schedule, less the stamps.
 func (w *world) writesSentFor(s stripesim.Subscription) []string {
 	var sent []string
-	for _, r := range w.sim.Requests() {
+	for _, r := range w.Sim.Requests() {
 		if r.Method == http.MethodGet || !strings.HasSuffix(r.Path, "/"+s.ID) && !strings.Contains(r.Path, "/"+s.Schedule+"/") {
 			continue
 		}
@@ -44,12 +44,12 @@ func (w *world) writesSentFor(s stripesim.Subscription) []string {
 func TestRefundPrecheckOrder(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	customer := w.sim.AddCustomer(stripesim.Customer{Metadata: map[string]string{"chargeless_hold": "true", "chargeless_restricted": "true"}})
-	charge := w.sim.AddCharge(stripesim.Charge{Customer: customer, Amount: 5000, Currency: "kwd", Transfer: true})
-	first := w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 3000})
-	pending := w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 2000, Status: "pending"})
-	dispute := w.sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "lost"})
-	w.sim.AddRefund(stripesim.Refund{
+	customer := w.Sim.AddCustomer(stripesim.Customer{Metadata: map[string]string{"chargeless_hold": "true", "chargeless_restricted": "true"}})
+	charge := w.Sim.AddCharge(stripesim.Charge{Customer: customer, Amount: 5000, Currency: "kwd", Transfer: true})
+	first := w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 3000})
+	pending := w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 2000, Status: "pending"})
+	dispute := w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "lost"})
+	w.Sim.AddRefund(stripesim.Refund{
 		Charge: charge, Amount: 10, Status: "pending", Metadata: map[string]string{"chargeless_key": "stamped", "chargeless_reason": "service_issue"},
 	})
 	w.refundIn("stamped", charge, 10, "KWD").want("pending")
@@ -61,11 +61,11 @@ func TestRefundPrecheckOrder(t *testing.T) {
 		fix     func()
 	}{
 		{"currency_mismatch", func() { currency = "KWD" }},
-		{"not_refundable", func() { w.sim.SetDisputeStatus(dispute, "won"); w.sim.SetRefundStatus(first, "failed") }},
-		{"x_refund_pending", func() { w.sim.SetRefundStatus(pending, "succeeded") }},
+		{"not_refundable", func() { w.Sim.SetDisputeStatus(dispute, "won"); w.Sim.SetRefundStatus(first, "failed") }},
+		{"x_refund_pending", func() { w.Sim.SetRefundStatus(pending, "succeeded") }},
 		{"amount_exceeds_refundable", func() { amount = 15 }},
-		{"merchant_hold", func() { w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""}) }},
-		{"account_restricted", func() { w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_restricted": "false"}) }},
+		{"merchant_hold", func() { w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""}) }},
+		{"account_restricted", func() { w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_restricted": "false"}) }},
 		{"x_amount_not_representable", func() { amount = 10 }},
 		{"x_connect_transfer", func() {}},
 	} {
@@ -80,10 +80,10 @@ func TestRefundOfAChargeWithNothingLeft(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	charge := w.charge(5000)
-	w.sim.SetCustomerMetadata(w.sim.Charge(charge).Customer, map[string]string{"chargeless_hold": "true"})
-	refund := w.sim.AddRefund(stripesim.Refund{Charge: charge, Status: "pending"})
+	w.Sim.SetCustomerMetadata(w.Sim.Charge(charge).Customer, map[string]string{"chargeless_hold": "true"})
+	refund := w.Sim.AddRefund(stripesim.Refund{Charge: charge, Status: "pending"})
 	w.refund("while pending", charge, 1).want("x_refund_pending")
-	w.sim.SetRefundStatus(refund, "succeeded")
+	w.Sim.SetRefundStatus(refund, "succeeded")
 	w.refund("once settled", charge, 9000).want("already_refunded")
 	w.wantRefunds(charge, 5000)
 }
@@ -112,7 +112,7 @@ func TestRefundOfADisputedCharge(t *testing.T) {
 			t.Parallel()
 			r, charge := w.newReplica(t), w.charge(5000)
 			for status := range strings.FieldsSeq(statuses) {
-				w.sim.AddDispute(stripesim.Dispute{Charge: charge, Status: status})
+				w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Status: status})
 			}
 			wantField(t, "disputed", r.soleTransaction(charge).Disputed, true)
 			r.refund(charge, charge, 100).want(want)
@@ -128,7 +128,7 @@ func TestRefundReasonIsNeverFraudulent(t *testing.T) {
 		charge := w.charge(100)
 		w.call("refund", http.MethodPost, "/v1/refunds", charge, fmt.Sprintf(
 			`{"transaction_ref":%q,"amount":{"amount_minor":100,"currency":"USD"},"reason":%q,"dry_run":false}`, charge, reason)).want("succeeded")
-		made := w.sim.Refunds(charge)[0]
+		made := w.Sim.Refunds(charge)[0]
 		wantField(t, "reason", made.Reason, want)
 		wantField(t, "stamp", made.Metadata, map[string]string{"chargeless_key": charge, "chargeless_reason": reason})
 	}
@@ -137,7 +137,7 @@ func TestRefundReasonIsNeverFraudulent(t *testing.T) {
 func TestConnectRefundsChoices(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.sim.AddTransfer(stripesim.Transfer{Group: "order_1"})
+	w.Sim.AddTransfer(stripesim.Transfer{Group: "order_1"})
 	const refused, transfer, fee = "refused", "reverse_transfer", "refund_application_fee"
 	choices := [4]mapping.ConnectRefunds{"refuse", mapping.ReverseTransfer, mapping.ReverseTransferAndFee, mapping.PlatformPays}
 	for name, tc := range map[string]struct {
@@ -189,12 +189,12 @@ func TestDashboardGuards(t *testing.T) {
 		t.Run(tc.key+"="+tc.value, func(t *testing.T) {
 			t.Parallel()
 			r := w.newReplica(t)
-			customer := w.sim.AddCustomer(stripesim.Customer{})
-			charge := w.sim.AddCharge(stripesim.Charge{Customer: customer})
-			s := w.sim.Subscription(w.sim.AddSubscription(stripesim.Subscription{Customer: customer}))
+			customer := w.Sim.AddCustomer(stripesim.Customer{})
+			charge := w.Sim.AddCharge(stripesim.Charge{Customer: customer})
+			s := w.Sim.Subscription(w.Sim.AddSubscription(stripesim.Subscription{Customer: customer}))
 			r.refund(charge+":before", charge, 100).want("succeeded")
 
-			w.sim.SetCustomerMetadata(customer, map[string]string{tc.key: tc.value})
+			w.Sim.SetCustomerMetadata(customer, map[string]string{tc.key: tc.value})
 			r.refund(charge+":before", charge, 100).want("succeeded")
 			r.refund(charge, charge, 100).want(tc.want)
 			r.cancel(s.ID+":later", s.ID, true).want(tc.want)
@@ -219,8 +219,8 @@ func TestCancellationChoices(t *testing.T) {
 		release    = "POST preserve_cancel_date=true"
 	)
 	type sub = stripesim.Subscription
-	periodEnd := w.ago(-10 * day)
-	metered := sub{Items: []stripesim.Item{{}, {Price: w.sim.AddPrice(stripesim.Price{Metered: true})}}}
+	periodEnd := w.Ago(-10 * day)
+	metered := sub{Items: []stripesim.Item{{}, {Price: w.Sim.AddPrice(stripesim.Price{Metered: true})}}}
 	var (
 		defaults  mapping.Options
 		invoicing = mapping.Options{MeteredCancel: mapping.InvoiceUsage}
@@ -260,7 +260,7 @@ func TestCancellationChoices(t *testing.T) {
 			t.Parallel()
 			r := w.newReplica(t, merchantChooses(func(o *mapping.Options) { *o = tc.options }))
 			tc.subscription.PeriodEnd, tc.subscription.Comment = periodEnd, "Too dear."
-			before := w.sim.Subscription(w.customersSubscription(tc.subscription))
+			before := w.Sim.Subscription(w.customersSubscription(tc.subscription))
 			id := before.ID
 			wantField[contract.Attribute](t, "scheduled", as[contract.Subscription](r.getSubscription(id)).Attributes["scheduled"], contract.Flag(before.Scheduled))
 
@@ -270,8 +270,8 @@ func TestCancellationChoices(t *testing.T) {
 			if tc.writes == nil {
 				return
 			}
-			after := w.sim.Subscription(id)
-			ends, want := after.EndedAt, w.clock.now()
+			after := w.Sim.Subscription(id)
+			ends, want := after.EndedAt, w.Now()
 			if tc.atPeriodEnd {
 				ends, want = after.CancelAt, periodEnd
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"stripe-provider/internal/stripeapi"
@@ -149,7 +148,7 @@ func newProbe(permission, purpose string, err error) Probe {
 
 // permissionDenied holds for Stripe's code alone too, in case its wording changes again.
 func permissionDenied(p Probe) bool {
-	return p.Failure != nil && (p.Failure.Right != "" || strings.Contains(p.Failure.Cause, "more_permissions_required"))
+	return p.Failure != nil && (p.Failure.Right != "" || p.Failure.Code == "more_permissions_required")
 }
 
 func tryPage[T any](ctx context.Context, list stripeapi.List[T]) error {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"time"
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
@@ -16,17 +15,12 @@ import (
 
 var errUnknownKind = contract.Errorf(contract.InternalError, "This is neither a refund nor a cancellation.")
 
-var _ idem.ExtendedProcessor = (*Account)(nil)
+var _ idem.Processor = (*Account)(nil)
 
-// APIKeyDigest implements idem.ExtendedProcessor.
+// APIKeyDigest implements idem.Processor.
 func (a *Account) APIKeyDigest() string { return a.api.KeyDigest() }
 
-// Look implements idem.Processor.
-func (a *Account) Look(ctx context.Context, key string, request contract.Mutation) (idem.Finding, error) {
-	return a.Check(ctx, idem.Check{Key: key, Request: request, Now: time.Now(), Sending: true})
-}
-
-// Check implements idem.ExtendedProcessor. It reads the facts, and
+// Check implements idem.Processor. It reads the facts, and
 // mapping.Options.CheckRefund or CheckCancel decides on them.
 func (a *Account) Check(ctx context.Context, c idem.Check) (found idem.Finding, err error) {
 	switch c.Request.Kind {
@@ -38,7 +32,7 @@ func (a *Account) Check(ctx context.Context, c idem.Check) (found idem.Finding, 
 		err = errUnknownKind
 	}
 	if e, ok := errors.AsType[*contract.Error](err); ok && e.Code == contract.NotFound {
-		return idem.Finding{Refusal: &contract.Refusal{Code: idem.CodeNotFound, Message: e.Message}}, nil
+		return idem.Finding{Refusal: &contract.Refusal{Code: contract.TargetNotFound, Message: e.Message}}, nil
 	}
 	return found, err
 }

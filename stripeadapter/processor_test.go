@@ -73,12 +73,12 @@ func TestTransitions_WhatEachReplyProves(t *testing.T) {
 		for key, want := range map[string]sendOutcome{tc.name: tc.fresh, tc.name + " in doubt": tc.inDoubt} {
 			t.Log(key)
 			charge := w.charge(10000)
-			w.sim.Heal()
-			w.redis.Client().HDel(t.Context(), testNamespace+":control", "approval:"+w.adapter.account.APIKeyDigest())
+			w.Sim.Heal()
+			w.Redis().Client().HDel(t.Context(), testNamespace+":control", "approval:"+w.adapter.account.APIKeyDigest())
 			if key != tc.name {
 				w.leaveInDoubt(key, charge)
 			}
-			w.sim.SetNextRefundStatus(charge, tc.status)
+			w.Sim.SetNextRefundStatus(charge, tc.status)
 			w.failRefundSends(tc.fault, tc.fault)
 
 			w.refund(key, charge, 3000).want(want.says)
@@ -101,7 +101,7 @@ func TestTransitions_FailedReadChangesNothing(t *testing.T) {
 	w.leaveSucceeded("succeeded", charge)
 
 	for _, path := range []string{"/v1/charges", "/v1/refunds"} {
-		w.sim.Heal()
+		w.Sim.Heal()
 		w.failStripeReads(path)
 		w.refund("new", charge, 3000).want("unavailable")
 		w.wantLedgerState("new", idem.Claimed)
@@ -113,7 +113,7 @@ func TestTransitions_FailedReadChangesNothing(t *testing.T) {
 	w.getOperation("succeeded").want("succeeded")
 
 	// Not even a closed window refuses a key whose stamp could not be looked for.
-	w.clock.advance(pastWindow)
+	w.Advance(pastWindow)
 	w.pollToTheEnd("new").want("pending")
 	w.wantStripeWrites(3)
 }
@@ -124,10 +124,10 @@ func TestTransitions_StateRefusalIsLeftToStripeInDoubt(t *testing.T) {
 	charge := w.charge(10000)
 	w.leaveClaimed("claimed", charge)
 	w.leaveInDoubt("in doubt", charge)
-	dispute := w.sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "lost"})
+	dispute := w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "lost"})
 
 	w.refund("claimed", charge, 3000).want("not_refundable")
-	w.failRefundSends(stripesim.Fault{Before: func() { w.sim.SetDisputeStatus(dispute, "won") }})
+	w.failRefundSends(stripesim.Fault{Before: func() { w.Sim.SetDisputeStatus(dispute, "won") }})
 	w.refund("in doubt", charge, 3000).want("succeeded")
 	w.wantRefunds(charge, 3000)
 }
@@ -138,9 +138,9 @@ func TestTransitions_FailedReadAfterARejectionLeavesTheStateAsItWas(t *testing.T
 	charge := w.charge(10000)
 	w.leaveInDoubt("in doubt", charge)
 	for key, state := range map[string]idem.State{"new": idem.Claimed, "in doubt": idem.Sent} {
-		w.sim.Heal()
+		w.Sim.Heal()
 		rejection := stripesim.Rejected(400, "nope")
-		w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+		w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 			if r.Method == http.MethodGet {
 				return stripesim.Fault{}
 			}
@@ -167,47 +167,13 @@ func TestCancelAtOnce_GuardInDoubtIsNotFinal(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	subscription := w.subscription()
-	w.sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.ServerError(stripesim.WorkLate))
+	w.Sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.ServerError(stripesim.WorkLate))
 	w.cancel("K", subscription, false).want("unavailable")
-	w.sim.SetCustomerMetadata(w.sim.Subscription(subscription).Customer, map[string]string{"chargeless_hold": "true"})
+	w.Sim.SetCustomerMetadata(w.Sim.Subscription(subscription).Customer, map[string]string{"chargeless_hold": "true"})
 
 	w.pollToTheEnd("K").want("pending")
-	w.sim.RunLate()
+	w.Sim.RunLate()
 	w.pollToTheEnd("K").want("succeeded")
-	w.wantStripeWrites(1)
-}
-
-// plainProcessor has only the three methods of idem.Processor.
-type plainProcessor struct{ idem.Processor }
-
-func TestPlainProcessor_ResendsPastAGuardAndNeverFences(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	plain, held, late, subscription := idem.NewMachine(w.ledger, plainProcessor{w.adapter.account}), w.charge(10000), w.charge(10000), w.subscription()
-	poll := func(key string) {
-		t.Helper()
-		if _, err := plain.Operation(t.Context(), key); err != nil {
-			t.Fatal(err)
-		}
-		plain.Wait()
-	}
-	w.leaveInDoubt("held", held)
-	w.leaveInDoubt("late", late)
-	w.leaveCancellationInDoubt(subscription, false)
-	w.sim.SetCustomerMetadata(w.sim.Charge(held).Customer, map[string]string{"chargeless_hold": "true"})
-	poll("held")
-	w.wantRefunds(held, 3000)
-
-	began := w.clock.now()
-	w.clock.advance(pastWindow)
-	if err := plain.ReviewOpen(t.Context(), began, w.clock.now()); err != nil {
-		t.Fatal(err)
-	}
-	for _, key := range []string{"late", "K"} {
-		w.wantNotified(idem.Stuck, key)
-		poll(key)
-		w.wantLedgerState(key, idem.Sent)
-	}
 	w.wantStripeWrites(1)
 }
 
@@ -241,7 +207,7 @@ func TestTransitions_SendThatIsGivenUpOnMayStillRun(t *testing.T) {
 	w := newWorld(t)
 	charge, account := w.charge(10000), w.adapter.account
 	request := contract.Mutation{Kind: contract.KindRefund, TargetRef: charge, Amount: contract.Money{AmountMinor: 3000, Currency: "USD"}, Reason: "other"}
-	found, err := account.Look(t.Context(), "K", request)
+	found, err := account.Check(t.Context(), idem.Check{Key: "K", Request: request, Now: w.Now(), Sending: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -263,7 +229,7 @@ func TestTransitions_KeyThatStripeKnowsOtherwiseIsNeverSentAgain(t *testing.T) {
 	w := newWorld(t)
 	first, second := w.charge(10000), w.charge(10000)
 	w.leaveSucceeded("K", first)
-	w.wipe()
+	w.WipeRedis()
 
 	w.refund("K", second, 3000).want("idempotency_conflict")
 	w.wantNotified(idem.Stuck, "K")
@@ -285,21 +251,21 @@ func TestTransitions_RequiresActionNeverUndoesSucceeded(t *testing.T) {
 	refund := w.leaveSucceeded("K", charge)
 	first := w.getOperation("K").want("succeeded")
 
-	w.sim.SetRefundStatus(refund, "requires_action")
+	w.Sim.SetRefundStatus(refund, "requires_action")
 	w.getOperation("K").wantReplayOf(first)
-	w.sim.SetRefundStatus(refund, "canceled")
-	w.getOperation("K").wantReversedAt(w.clock.now())
+	w.Sim.SetRefundStatus(refund, "canceled")
+	w.getOperation("K").wantReversedAt(w.Now())
 }
 
 func TestCancelAtOnce_LostAnswerIsFoundByItsStamp(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	subscription := w.subscription()
-	w.sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.Fault{
+	w.Sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.Fault{
 		Drop: stripesim.DropAfter, After: func() { w.failStripeReads("/v1/subscriptions") },
 	})
 	w.cancel("K", subscription, false).want("unavailable")
-	w.sim.Heal()
+	w.Sim.Heal()
 
 	w.cancel("K", subscription, false).want("succeeded")
 	w.cancel("another", subscription, false).want("already_canceled")
@@ -311,8 +277,8 @@ func TestCancelAtOnce_404CausedByOurOwnEarlierSendIsSuccess(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	subscription := w.subscription()
-	w.sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.ServerError(stripesim.WorkLate))
-	w.sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.Fault{Before: w.sim.RunLate})
+	w.Sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.ServerError(stripesim.WorkLate))
+	w.Sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.Fault{Before: w.Sim.RunLate})
 
 	w.cancel("K", subscription, false).want("unavailable")
 	w.cancel("K", subscription, false).want("succeeded")
@@ -326,16 +292,16 @@ func TestCancelAtOnce_InDoubtIsRefusedOnlyOnceSomeoneElseHasCanceled(t *testing.
 	t.Parallel()
 	w := newWorld(t)
 	subscription := w.subscription()
-	w.sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.Fault{Drop: stripesim.DropBefore})
-	w.sim.FailNext(2, http.MethodDelete, "/v1/subscriptions", stripesim.Refused("resource_locked"))
+	w.Sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", stripesim.Fault{Drop: stripesim.DropBefore})
+	w.Sim.FailNext(2, http.MethodDelete, "/v1/subscriptions", stripesim.Refused("resource_locked"))
 
 	w.cancel("K", subscription, false).want("unavailable")
 	w.cancel("K", subscription, false).want("unavailable")
-	w.clock.advance(day)
+	w.Advance(day)
 	w.pollToTheEnd("K").want("pending")
 	w.wantCancellation(subscription, "active", false)
 
-	w.sim.CancelSubscription(subscription, false)
+	w.Sim.CancelSubscription(subscription, false)
 	w.pollToTheEnd("K").wantFailedWith("already_canceled")
 	w.wantStripeWrites(3)
 }
@@ -344,9 +310,9 @@ func TestCancelAtPeriodEnd_InDoubtLetsStripeDecide(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	subscription := w.subscription()
-	w.sim.FailNext(1, http.MethodPost, "/v1/subscriptions", stripesim.Fault{Drop: stripesim.DropBefore})
+	w.Sim.FailNext(1, http.MethodPost, "/v1/subscriptions", stripesim.Fault{Drop: stripesim.DropBefore})
 	w.cancel("K", subscription, true).want("unavailable")
-	w.sim.CancelSubscription(subscription, false)
+	w.Sim.CancelSubscription(subscription, false)
 
 	w.cancel("K", subscription, true).want("already_canceled")
 	if !w.wantStripeWrites(3)[2].Replayed {
@@ -357,21 +323,21 @@ func TestCancelAtPeriodEnd_InDoubtLetsStripeDecide(t *testing.T) {
 func newScheduledWorld(t *testing.T) (w *world, subscription string) {
 	t.Helper()
 	w = newWorld(t, func(s *settings) { s.account.Mapping.ReleaseSchedules = true })
-	return w, w.sim.AddSubscription(stripesim.Subscription{Customer: w.sim.AddCustomer(stripesim.Customer{}), Scheduled: true})
+	return w, w.Sim.AddSubscription(stripesim.Subscription{Customer: w.Sim.AddCustomer(stripesim.Customer{}), Scheduled: true})
 }
 
 func TestRelease_CrashAfterItStillCancelsWithTheSameTwoKeys(t *testing.T) {
 	t.Parallel()
 	w, subscription := newScheduledWorld(t)
 	key, f := strings.Repeat("k", 255), w.newFragileReplica()
-	w.sim.FailNext(1, http.MethodPost, "/v1/subscription_schedules", stripesim.Fault{After: func() { f.killed.Store(true) }})
+	w.Sim.FailNext(1, http.MethodPost, "/v1/subscription_schedules", stripesim.Fault{After: func() { f.killed.Store(true) }})
 	f.cancel(key, subscription, true).want("unavailable")
 	if w.wantCancellation(subscription, "active", false).Schedule != "" {
 		t.Fatal("the schedule was not released")
 	}
 
-	w.clock.advance(pastLease)
-	w.sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
+	w.Advance(pastLease)
+	w.Sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
 	w.pollToTheEnd(key).want("pending")
 	w.pollToTheEnd(key).want("succeeded")
 	w.wantCancellation(subscription, "active", true)
@@ -405,7 +371,7 @@ func TestRelease_EachFailureOfTheTwoWrites(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w, subscription := newScheduledWorld(t)
-			w.sim.FailNext(1, http.MethodPost, tc.path, tc.fault)
+			w.Sim.FailNext(1, http.MethodPost, tc.path, tc.fault)
 
 			w.cancel("K", subscription, true).want(tc.first.says)
 			w.wantLedgerState("K", tc.first.state)
@@ -419,14 +385,14 @@ func TestRelease_ThatIsRejectedForGoodEndsTheDoubtOnlyWhileItsScheduleStands(t *
 	t.Parallel()
 	w, subscription := newScheduledWorld(t)
 	const release = "/v1/subscription_schedules/"
-	w.sim.FailNext(1, http.MethodPost, release, stripesim.Fault{Fail: &stripesim.Error{Code: "nope"}, Drop: stripesim.DropAfter})
+	w.Sim.FailNext(1, http.MethodPost, release, stripesim.Fault{Fail: &stripesim.Error{Code: "nope"}, Drop: stripesim.DropAfter})
 	w.cancel("K", subscription, true).want("unavailable")
 
 	for _, read := range []stripesim.Fault{
 		stripesim.BadGateway(),
 		{Reject: &stripesim.Error{Status: http.StatusOK, Body: `{"id":"` + subscription + `","schedule":"sub_sched_another"}`}},
 	} {
-		w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+		w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 			if r.Is(http.MethodGet, "/v1/subscriptions/") && len(r.Form) == 0 {
 				return read
 			}
@@ -434,6 +400,6 @@ func TestRelease_ThatIsRejectedForGoodEndsTheDoubtOnlyWhileItsScheduleStands(t *
 		})
 		w.cancel("K", subscription, true).want("unavailable")
 	}
-	w.sim.Heal()
+	w.Sim.Heal()
 	w.cancel("K", subscription, true).want("x_stripe_nope")
 }

@@ -9,10 +9,6 @@ import (
 // Chargeless gives up at 5.
 const readBudget = 4100 * time.Millisecond
 
-// searchLag is the longest that Stripe says its Search index can fall behind.
-// What is newer is looked for in the lists.
-const searchLag = time.Hour
-
 // beginRead starts a read's clock, or refuses it if its first round of calls
 // cannot be made in time.
 func (a *Adapter) beginRead(ctx context.Context, calls int) (_ context.Context, end func(), _ error) {

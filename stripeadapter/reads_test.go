@@ -42,36 +42,36 @@ func wantField[T any](t *testing.T, name string, got, want T) {
 // every kind, need second pages and second rounds. They want guests and payment
 // attempts served.
 func (w *world) stockForReads() map[string]func(*replica) reply {
-	customer := w.sim.AddCustomer(stripesim.Customer{Email: "Ann@example.com", Phone: "+14155550123", Created: w.ago(900 * day)})
+	customer := w.Sim.AddCustomer(stripesim.Customer{Email: "Ann@example.com", Phone: "+14155550123", Created: w.Ago(900 * day)})
 	for i := range 101 {
-		w.sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.ago(time.Duration(40+i) * day), Legacy: true})
+		w.Sim.AddCharge(stripesim.Charge{Customer: customer, Created: w.Ago(time.Duration(40+i) * day), Legacy: true})
 	}
-	charge := w.sim.AddCharge(stripesim.Charge{
-		Customer: customer, Created: w.ago(2 * day), Last4: "1881", IntentMetadata: map[string]string{"order_id": "ord_1"},
+	charge := w.Sim.AddCharge(stripesim.Charge{
+		Customer: customer, Created: w.Ago(2 * day), Last4: "1881", IntentMetadata: map[string]string{"order_id": "ord_1"},
 	})
 	for range 101 {
-		w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1})
+		w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1})
 	}
-	w.sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "won"})
-	subscription := w.sim.AddSubscription(stripesim.Subscription{Customer: customer})
+	w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "won"})
+	subscription := w.Sim.AddSubscription(stripesim.Subscription{Customer: customer})
 	for i := range 101 {
-		w.sim.AddInvoice(stripesim.Invoice{Subscription: subscription, Created: w.ago(time.Duration(i) * day), Free: true})
+		w.Sim.AddInvoice(stripesim.Invoice{Subscription: subscription, Created: w.Ago(time.Duration(i) * day), Free: true})
 	}
-	guest := w.sim.AddCharge(stripesim.Charge{Created: w.ago(3 * day), BillingEmail: "gus@example.com"})
-	w.sim.AddCheckoutSession(stripesim.CheckoutSession{Charge: guest})
-	w.sim.AddDispute(stripesim.Dispute{Charge: guest})
+	guest := w.Sim.AddCharge(stripesim.Charge{Created: w.Ago(3 * day), BillingEmail: "gus@example.com"})
+	w.Sim.AddCheckoutSession(stripesim.CheckoutSession{Charge: guest})
+	w.Sim.AddDispute(stripesim.Dispute{Charge: guest})
 
-	w.sim.AddInvoice(stripesim.Invoice{Customer: customer, Created: w.ago(3 * day), Metadata: map[string]string{"order_id": "ord_2"}})
+	w.Sim.AddInvoice(stripesim.Invoice{Customer: customer, Created: w.Ago(3 * day), Metadata: map[string]string{"order_id": "ord_2"}})
 
 	// Search finds what this one has beyond a page of declines, and the lists what is new.
-	long := w.sim.AddCustomer(stripesim.Customer{})
-	old := w.sim.AddCharge(stripesim.Charge{Customer: long, Created: w.ago(30 * day), Last4: "5556"})
-	w.sim.AddDispute(stripesim.Dispute{Charge: old})
+	long := w.Sim.AddCustomer(stripesim.Customer{})
+	old := w.Sim.AddCharge(stripesim.Charge{Customer: long, Created: w.Ago(30 * day), Last4: "5556"})
+	w.Sim.AddDispute(stripesim.Dispute{Charge: old})
 	for range 100 {
-		w.sim.AddCharge(stripesim.Charge{Customer: long, Created: w.ago(20 * day), Status: "failed", Legacy: true})
+		w.Sim.AddCharge(stripesim.Charge{Customer: long, Created: w.Ago(20 * day), Status: "failed", Legacy: true})
 	}
 	for range 2 {
-		w.sim.AddCustomer(stripesim.Customer{Email: "twins@example.com"})
+		w.Sim.AddCustomer(stripesim.Customer{Email: "twins@example.com"})
 	}
 
 	finding := func(query string) func(*replica) reply { return func(r *replica) reply { return r.find(query) } }
@@ -99,8 +99,8 @@ func (w *world) stockForReads() map[string]func(*replica) reply {
 		"find by card":                     finding(`{"card_last4":"1881"}`),
 		"find by transaction":              finding(`{"transaction_ref":"` + charge + `"}`),
 		"find by customer and order":       finding(`{"customer_ref":"` + customer + `","order_ref":"ord_1"}`),
-		"the oldest payment attempts":      attempts(w.ago(1000 * day)),
-		"recent payment attempts":          attempts(w.ago(10 * day)),
+		"the oldest payment attempts":      attempts(w.Ago(1000 * day)),
+		"recent payment attempts":          attempts(w.Ago(10 * day)),
 	}
 }
 
@@ -126,7 +126,7 @@ func TestReadFailsWhenAnyOfItsCallsDoes(t *testing.T) {
 	// off. Its API key tells the simulator which call to fail, and how.
 	type failure struct{ call, fault string }
 	var failures sync.Map
-	w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+	w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 		if set, ok := failures.Load(r.Header.Get("Authorization")); ok && set.(failure).call == identity(r) {
 			return faults[set.(failure).fault]
 		}
@@ -141,7 +141,7 @@ func TestReadFailsWhenAnyOfItsCallsDoes(t *testing.T) {
 			t.Parallel()
 			healthy, ours := keyed(t)
 			as[json.RawMessage](read(healthy))
-			calls := slices.DeleteFunc(w.sim.Requests(), func(r stripesim.Request) bool { return r.Header.Get("Authorization") != ours })
+			calls := slices.DeleteFunc(w.Sim.Requests(), func(r stripesim.Request) bool { return r.Header.Get("Authorization") != ours })
 			if len(calls) == 0 {
 				t.Fatal("the read made no call")
 			}
@@ -180,7 +180,7 @@ func TestConnectedAccountIsNamedOnEveryCall(t *testing.T) {
 	w.refund("refund", charge, 400).want("succeeded")
 	w.wantRefunds(charge, 400)
 	w.cancel("cancel", w.subscription(), false).want("succeeded")
-	for _, r := range w.sim.Requests() {
+	for _, r := range w.Sim.Requests() {
 		wantField(t, "Stripe-Account of "+r.Path, r.Header.Get("Stripe-Account"), seller)
 	}
 
@@ -192,7 +192,7 @@ func TestMissingPermissionIsNamedAndTheKeyIsNot(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(s *settings) { s.account.APIKey = "rk_test_51Hq7Zx9Wv" })
 	charge := w.charge(1000)
-	w.sim.FailNext(1, http.MethodGet, "/v1/charges/", stripesim.Fault{Reject: &stripesim.Error{
+	w.Sim.FailNext(1, http.MethodGet, "/v1/charges/", stripesim.Fault{Reject: &stripesim.Error{
 		Status:  http.StatusForbidden,
 		Message: "Key rk_test_51****x9Wv of acct_1Merchant needs rak_charge_read for this.",
 	}})
@@ -216,7 +216,7 @@ func TestReferenceOfTheWrongKindIsNotFoundWithoutACall(t *testing.T) {
 			read(ref).want("not_found")
 		}
 	}
-	wantField(t, "calls", len(w.sim.Requests()), 0)
+	wantField(t, "calls", len(w.Sim.Requests()), 0)
 
 	w.getCustomer("cus_none").want("not_found")
 	w.listTransactions("cus_none").want("not_found")
@@ -229,7 +229,7 @@ func TestShedding_Answers429ToReadsAndNeverToAReplay(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(5000)
 	w.refund("k", charge, 100).want("succeeded")
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 
 	busy := w.newReplica(t, func(s *settings) { s.account.RateLimit = 1 })
 	ctx, _ := stripeapi.WithPriority(t.Context(), ratelimit.Read)
@@ -240,7 +240,7 @@ func TestShedding_Answers429ToReadsAndNeverToAReplay(t *testing.T) {
 		t.Errorf("Retry-After: %q", got.Header.Get("Retry-After"))
 	}
 	busy.refund("k", charge, 100).want("succeeded")
-	if got := busy.call("describe", http.MethodGet, "/v1/describe", "", ""); got.Status != http.StatusOK || len(w.sim.Requests()) > 0 {
-		t.Errorf("describe answered %d; Stripe saw %v", got.Status, w.sim.Requests())
+	if got := busy.call("describe", http.MethodGet, "/v1/describe", "", ""); got.Status != http.StatusOK || len(w.Sim.Requests()) > 0 {
+		t.Errorf("describe answered %d; Stripe saw %v", got.Status, w.Sim.Requests())
 	}
 }

@@ -11,9 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/stamps"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/watcher"
 )
@@ -24,7 +24,7 @@ func (w *world) addStampedRefunds(n int) (keys []string) {
 	charge := w.charge(int64(n))
 	for i := range n {
 		keys = append(keys, fmt.Sprintf("%s:%03d", charge, i))
-		w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1, Metadata: map[string]string{"chargeless_key": keys[i]}})
+		w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1, Metadata: map[string]string{"chargeless_key": keys[i]}})
 	}
 	return keys
 }
@@ -64,18 +64,18 @@ func TestRebuild_RestoresWhatExecuted(t *testing.T) {
 	first := map[string]reply{}
 	for _, a := range asks {
 		first[a.key] = a.ask(a.key).want("succeeded")
-		w.clock.advance(time.Hour)
+		w.Advance(time.Hour)
 	}
-	w.sim.ResumeSubscription(resumed)
-	w.sim.EndSubscription(ranOut)
+	w.Sim.ResumeSubscription(resumed)
+	w.Sim.EndSubscription(ranOut)
 	w.leavePending("pending", charge)
-	w.sim.SetRefundStatus(w.leaveSucceeded("failed", charge), "failed")
-	w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 100})
-	w.sim.CancelSubscription(w.subscription(), false)
+	w.Sim.SetRefundStatus(w.leaveSucceeded("failed", charge), "failed")
+	w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 100})
+	w.Sim.CancelSubscription(w.subscription(), false)
 
-	w.clock.advance(29 * day)
-	w.wipe()
-	w.sim.ResetRequests()
+	w.Advance(29 * day)
+	w.WipeRedis()
+	w.Sim.ResetRequests()
 	w.watch()
 
 	for _, a := range asks {
@@ -84,7 +84,7 @@ func TestRebuild_RestoresWhatExecuted(t *testing.T) {
 	}
 	w.getOperation("pending").want("pending")
 	w.getOperation("failed").wantFailedWith("x_refund_failed")
-	if records := w.redis.Client().Keys(t.Context(), testNamespace+":op:*").Val(); len(records) != len(asks)+2 {
+	if records := w.Redis().Client().Keys(t.Context(), testNamespace+":op:*").Val(); len(records) != len(asks)+2 {
 		t.Errorf("the ledger holds %q", records)
 	}
 	w.wantStripeWrites(0)
@@ -94,10 +94,10 @@ func TestRebuild_AnotherReplicaResumesAtThePageThatFailed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	keys := w.addStampedRefunds(stripeapi.PageSize + 1)
-	w.wipe()
+	w.WipeRedis()
 
-	w.sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.Fault{})
-	w.sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.BadGateway())
+	w.Sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.Fault{})
+	w.Sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.BadGateway())
 	if _, err := w.adapter.watcher.RunOnce(t.Context()); err == nil {
 		t.Fatal("the failed page was not reported")
 	}
@@ -107,10 +107,10 @@ func TestRebuild_AnotherReplicaResumesAtThePageThatFailed(t *testing.T) {
 		t.Fatalf("a key that is not restored yet gave %v", err)
 	}
 
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	w.newReplica(t).watch()
 	w.wantAllRestored(keys)
-	if pages := w.sim.RequestsTo(http.MethodGet, "/v1/refunds"); len(pages) != 1 || !pages[0].Form.Has("starting_after") {
+	if pages := w.Sim.RequestsTo(http.MethodGet, "/v1/refunds"); len(pages) != 1 || !pages[0].Form.Has("starting_after") {
 		t.Errorf("it resumed with %+v", pages)
 	}
 }
@@ -119,9 +119,9 @@ func TestRebuild_WipedAgainMeanwhileBeginsAgain(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	keys := w.addStampedRefunds(2)
-	w.wipe()
+	w.WipeRedis()
 
-	w.freezeStripeAfter(http.MethodGet, "/v1/events").during(w.watch, w.wipe)
+	w.freezeStripeAfter(http.MethodGet, "/v1/events").during(w.watch, w.WipeRedis)
 	w.wantLedgerComplete(false)
 	w.watch()
 	w.wantAllRestored(keys)
@@ -131,16 +131,16 @@ func TestRebuild_OutlivesItsEventCursor(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for range stripeapi.PageSize + 1 {
-		w.sim.CancelSubscription(w.subscription(), false)
+		w.Sim.CancelSubscription(w.subscription(), false)
 	}
-	w.clock.advance(30*day - time.Minute)
-	w.wipe()
+	w.Advance(30*day - time.Minute)
+	w.WipeRedis()
 
-	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{After: func() { w.clock.advance(time.Hour) }})
+	w.Sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{After: func() { w.Advance(time.Hour) }})
 	w.watch() // the hour ends this turn
 	w.watch()
 	w.wantLedgerComplete(true)
-	if pages := w.sim.RequestsTo(http.MethodGet, "/v1/events"); len(pages) != 3 || pages[1].Status != http.StatusBadRequest {
+	if pages := w.Sim.RequestsTo(http.MethodGet, "/v1/events"); len(pages) != 3 || pages[1].Status != http.StatusBadRequest {
 		t.Errorf("the cursor did not expire: %+v", pages)
 	}
 }
@@ -149,14 +149,14 @@ func TestRebuild_ARejectedPageIsNotTheEnd(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.cancel("k", w.subscription(), false).want("succeeded")
-	w.clock.advance(time.Hour)
+	w.Advance(time.Hour)
 	for range stripeapi.PageSize + 1 {
-		w.sim.CancelSubscription(w.subscription(), false)
+		w.Sim.CancelSubscription(w.subscription(), false)
 	}
-	w.wipe()
+	w.WipeRedis()
 
-	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{})
-	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Rejected(http.StatusBadRequest, ""))
+	w.Sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{})
+	w.Sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Rejected(http.StatusBadRequest, ""))
 	w.watch()
 	w.getOperation("k").want("succeeded")
 }
@@ -168,9 +168,9 @@ func TestRebuild_PicksUpASendThatLandedAfterIt(t *testing.T) {
 
 	w.freezeStripeBefore(http.MethodPost, "/v1/refunds").duringCall(
 		func() reply { return f.refund("K", charge, 3000) },
-		func() { w.wipe(); w.watch() },
+		func() { w.WipeRedis(); w.watch() },
 	).want("unavailable")
-	w.clock.advance(watcher.LateSends)
+	w.Advance(watcher.LateSends)
 	w.watch()
 	w.wantAllRestored([]string{"K"})
 }
@@ -179,12 +179,12 @@ func TestRebuild_CostsACallAPageAndWaitsForTheLimiter(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	keys := w.addStampedRefunds(2*stripeapi.PageSize + 1)
-	w.wipe()
+	w.WipeRedis()
 
 	// On synctest's clock, a limit of one call a second shows in the time taken.
 	synctest.Test(t, func(t *testing.T) {
-		began, account := time.Now(), accountInBubble(w.sim, 1)
-		for _, err := range account.Stamps(t.Context(), w.ago(day)) {
+		began, account := time.Now(), accountInBubble(w.Sim, 1)
+		for _, err := range stamps.Since(t.Context(), account.api, w.Ago(day)) {
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -193,11 +193,11 @@ func TestRebuild_CostsACallAPageAndWaitsForTheLimiter(t *testing.T) {
 			t.Errorf("four calls at one a second took %s", took)
 		}
 	})
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	w.watch()
 
 	w.wantAllRestored(keys)
-	if calls := len(w.sim.Requests()); calls != 4 {
+	if calls := len(w.Sim.Requests()); calls != 4 {
 		t.Errorf("three pages of refunds and one of events made %d calls", calls)
 	}
 }
@@ -206,11 +206,11 @@ func TestRebuild_IsWokenByARequestThatNeedsIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	key := w.addStampedRefunds(1)[0]
-	w.wipe()
+	w.WipeRedis()
 	// The loop's first turn fails, and its next is further off than a request waits.
 	fault, failed := stripesim.BadGateway(), make(chan struct{})
 	fault.After = func() { close(failed) }
-	w.sim.FailNext(1, http.MethodGet, "/v1/refunds", fault)
+	w.Sim.FailNext(1, http.MethodGet, "/v1/refunds", fault)
 	var watching sync.WaitGroup
 	watching.Go(func() { w.adapter.Watch(t.Context()) })
 	t.Cleanup(watching.Wait)
@@ -230,7 +230,7 @@ func TestRebuild_UnreadableBodyMeanwhileIsNotStoredOverAnExecutedKey(t *testing.
 	w := newWorld(t)
 	charge := w.charge(10000)
 	w.leaveSucceeded("K", charge)
-	w.wipe()
+	w.WipeRedis()
 
 	w.postRefundBody("K", refundBodyOf(charge, "49.99", "duplicate")).want("invalid_request")
 	w.watch()
@@ -241,15 +241,15 @@ func TestStamps_YieldsOursSinceATimeAndEndsOnAnError(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.addStampedRefunds(1)
-	w.clock.advance(time.Hour)
-	since, subscription := w.clock.now(), w.subscription()
+	w.Advance(time.Hour)
+	since, subscription := w.Now(), w.subscription()
 	want := append(w.addStampedRefunds(stripeapi.PageSize+1), "the cancellation")
 	w.cancel("the cancellation", subscription, false).want("succeeded")
-	w.sim.AddRefund(stripesim.Refund{Charge: w.charge(100)})
+	w.Sim.AddRefund(stripesim.Refund{Charge: w.charge(100)})
 
 	walk := func() (keys []string, errs []error) {
 		seen := map[string]bool{}
-		for effects, err := range w.adapter.account.Stamps(t.Context(), since) {
+		for effects, err := range stamps.Since(t.Context(), w.adapter.account.api, since) {
 			for _, e := range effects {
 				seen[e.Key] = true
 			}
@@ -265,24 +265,5 @@ func TestStamps_YieldsOursSinceATimeAndEndsOnAnError(t *testing.T) {
 	w.failStripeReads("/v1/events")
 	if keys, errs := walk(); len(keys) != stripeapi.PageSize+1 || len(errs) != 1 {
 		t.Errorf("with the events failing, got %d keys and %v", len(keys), errs)
-	}
-}
-
-func TestStamps_Cancellations(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	subscription := w.subscription()
-	w.cancel("K", subscription, true).want("succeeded")
-
-	for _, want := range []bool{true, false} {
-		stamps, canceled, err := w.adapter.account.Cancellations(t.Context(), subscription)
-		if err != nil || canceled != want || len(stamps) != 1 || stamps[0].Key != "K" || !stamps[0].Request.AtPeriodEnd {
-			t.Fatalf("got %+v, %t, %v; want K's stamp and %t", stamps, canceled, err, want)
-		}
-		w.sim.ResumeSubscription(subscription)
-	}
-	_, _, err := w.adapter.account.Cancellations(t.Context(), "sub_none")
-	if e, ok := errors.AsType[*contract.Error](err); !ok || e.Code != contract.NotFound {
-		t.Errorf("a missing subscription gave %v", err)
 	}
 }

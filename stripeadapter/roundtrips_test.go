@@ -35,7 +35,7 @@ func (w *world) wantRounds(name string, do func() reply, rounds ...int) {
 		}
 	}
 	var arrived atomic.Int64
-	w.sim.Intercept(func(stripesim.Request) stripesim.Fault {
+	w.Sim.Intercept(func(stripesim.Request) stripesim.Fault {
 		if n := int(arrived.Add(1)); n <= len(barriers) {
 			barriers[n-1].Done()
 			barriers[n-1].Wait()
@@ -47,7 +47,7 @@ func (w *world) wantRounds(name string, do func() reply, rounds ...int) {
 	for _, barrier := range barriers[min(made, len(barriers)):] {
 		barrier.Done() // frees the calls that were left waiting
 	}
-	w.sim.Heal()
+	w.Sim.Heal()
 	if got.Status != http.StatusOK || made != len(barriers) {
 		w.t.Errorf("%s: %d after %d calls, want 200 after rounds of %v", name, got.Status, made, rounds)
 	}
@@ -56,17 +56,17 @@ func (w *world) wantRounds(name string, do func() reply, rounds ...int) {
 func TestRoundTrips_OfAnOrdinaryCustomer(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	customer := w.sim.AddCustomer(stripesim.Customer{Email: "ann@example.com", Created: w.ago(400 * day)})
+	customer := w.Sim.AddCustomer(stripesim.Customer{Email: "ann@example.com", Created: w.Ago(400 * day)})
 	var subscriptions, charges []string
-	price := w.sim.AddPrice(stripesim.Price{})
+	price := w.Sim.AddPrice(stripesim.Price{})
 	subscribe := func(renewals int) {
-		id := w.sim.AddSubscription(stripesim.Subscription{Customer: customer, Price: price})
-		subscriptions, charges = append(subscriptions, id), append(charges, w.sim.AddRenewals(id, renewals)...)
+		id := w.Sim.AddSubscription(stripesim.Subscription{Customer: customer, Price: price})
+		subscriptions, charges = append(subscriptions, id), append(charges, w.Sim.AddRenewals(id, renewals)...)
 	}
 	for range 3 {
 		subscribe(7)
 	}
-	w.sim.AddCharge(stripesim.Charge{Customer: customer, Metadata: map[string]string{"order_id": "#1001"}})
+	w.Sim.AddCharge(stripesim.Charge{Customer: customer, Metadata: map[string]string{"order_id": "#1001"}})
 	list := func() reply { return w.listTransactions(customer) }
 	refund := func() reply { return w.refund("r", charges[0], 100) }
 	cancel := func() reply { return w.cancel("c", subscriptions[0], true) }
@@ -124,7 +124,7 @@ func TestTransport_KeepsConnectionsAndTellsStripeNothingMore(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	var connections atomic.Int64
-	stripe := httptest.NewUnstartedServer(w.sim)
+	stripe := httptest.NewUnstartedServer(w.Sim)
 	stripe.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateNew {
 			connections.Add(1)
@@ -134,7 +134,7 @@ func TestTransport_KeepsConnectionsAndTellsStripeNothingMore(t *testing.T) {
 	defer stripe.Close()
 	r := w.newReplica(t, func(s *settings) { s.account.BaseURL = stripe.URL })
 
-	customer := w.sim.AddCustomer(stripesim.Customer{})
+	customer := w.Sim.AddCustomer(stripesim.Customer{})
 	for range 20 {
 		w.wantRounds("list_transactions", func() reply { return r.listTransactions(customer) }, 4)
 	}
@@ -142,7 +142,7 @@ func TestTransport_KeepsConnectionsAndTellsStripeNothingMore(t *testing.T) {
 	if got := connections.Load(); got > 8 {
 		t.Errorf("80 calls in rounds of 4 took %d connections", got)
 	}
-	for _, call := range w.sim.Requests() {
+	for _, call := range w.Sim.Requests() {
 		if call.Header.Get("X-Stripe-Client-Telemetry")+call.Header.Get("X-Stripe-Client-User-Agent") != "" {
 			t.Fatalf("sent %v", call.Header)
 		}
@@ -157,10 +157,10 @@ func TestTransport_NeitherRetriesNorFollowsARedirect(t *testing.T) {
 		http.StatusTemporaryRedirect:   {"Location": {"/v1/refunds"}},
 	} {
 		charge := w.charge(5000)
-		w.sim.ResetRequests()
-		w.sim.FailNext(1, "POST", "/v1/refunds", stripesim.Fault{Reject: &stripesim.Error{Status: status, Header: header}})
+		w.Sim.ResetRequests()
+		w.Sim.FailNext(1, "POST", "/v1/refunds", stripesim.Fault{Reject: &stripesim.Error{Status: status, Header: header}})
 		w.refund(charge, charge, 100).want("unavailable")
-		if got := w.sim.RequestsTo("POST", "/"); len(got) != 1 {
+		if got := w.Sim.RequestsTo("POST", "/"); len(got) != 1 {
 			t.Errorf("a %d led to %d sends", status, len(got))
 		}
 	}

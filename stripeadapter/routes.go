@@ -9,7 +9,6 @@ import (
 	"github.com/gorilla/mux"
 
 	"stripe-provider/contract"
-	"stripe-provider/idem"
 	"stripe-provider/internal/attemptfeed"
 	"stripe-provider/internal/stripeapi/ratelimit"
 )
@@ -81,11 +80,10 @@ func (a *Adapter) serveCancel(ctx context.Context, r *request) (contract.Result,
 
 func (a *Adapter) serveMutation(ctx context.Context, r *request, asked contract.MutationRequest, parseErr error) (contract.Result, error) {
 	r.target = asked.TargetRef
-	ctx = idem.WithExternalTicket(ctx, r.externalTicket)
 	if invalid, ok := errors.AsType[*contract.Error](parseErr); ok {
-		return nil, a.rejectMutation(ctx, r.key, asked, invalid)
+		return nil, a.rejectMutation(ctx, r.key, r.externalTicket, asked, invalid)
 	}
-	result, err := a.mutate(ctx, r.key, asked)
+	result, err := a.mutate(ctx, r.key, r.externalTicket, asked)
 	switch result := result.(type) {
 	case contract.RefundResult:
 		r.outcome = result.Status

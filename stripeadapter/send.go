@@ -87,7 +87,7 @@ func (a *Account) sendCancel(ctx context.Context, key string, request contract.M
 	return idem.Reply{Outcome: idem.Executed, Effect: mapping.CancelEffect(&s, key, request), RequestID: s.LastResponse.RequestID}
 }
 
-// KeysToFence implements idem.ExtendedProcessor.
+// KeysToFence implements idem.Processor.
 func (a *Account) KeysToFence(plan json.RawMessage) (keys []string) {
 	var writes []mapping.Write
 	if json.Unmarshal(plan, &writes) != nil {
@@ -102,7 +102,7 @@ func (a *Account) KeysToFence(plan json.RawMessage) (keys []string) {
 	return keys
 }
 
-// Fence implements idem.ExtendedProcessor.
+// Fence implements idem.Processor.
 func (a *Account) Fence(ctx context.Context, key string, inTime func() bool) idem.Reply {
 	err := a.write(ctx, mapping.FenceWrite(key), inTime, &stripe.Refund{})
 	if err == nil {

@@ -39,7 +39,7 @@ func TestSend_A200AboutSomethingElseProvesNothing(t *testing.T) {
 		"another subscription": answering(`{"id":"sub_other","status":"canceled"}`),
 		"one still running":    answering(`{"id":%q,"status":"active"}`, subscription),
 	} {
-		w.sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", fault)
+		w.Sim.FailNext(1, http.MethodDelete, "/v1/subscriptions", fault)
 		w.cancel(key, subscription, false).want("unavailable")
 		w.wantLedgerState(key, idem.Sent)
 	}
@@ -55,12 +55,12 @@ func TestSend_A200AboutSomethingElseProvesNothing(t *testing.T) {
 // sendOnce plans and sends K with no ledger, and counts the send's calls to Stripe.
 func (w *world) sendOnce(request contract.Mutation) (_ idem.Reply, calls int) {
 	w.t.Helper()
-	found, err := w.adapter.account.Look(w.t.Context(), "K", request)
+	found, err := w.adapter.account.Check(w.t.Context(), idem.Check{Key: "K", Request: request, Now: w.Now(), Sending: true})
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	w.sim.ResetRequests()
-	return w.adapter.account.Send(w.t.Context(), "K", request, found.Plan, func() bool { return true }), len(w.sim.Requests())
+	w.Sim.ResetRequests()
+	return w.adapter.account.Send(w.t.Context(), "K", request, found.Plan, func() bool { return true }), len(w.Sim.Requests())
 }
 
 func TestSend_RefundIsTheKeysEvenIfItsAnswerShowsNoStamp(t *testing.T) {
@@ -86,7 +86,7 @@ func TestSend_WhatTheReleaseOfAScheduleIsTold(t *testing.T) {
 		"a first rejection":         {stripesim.Refused("nope"), idem.Rejected, 2},
 	} {
 		w, subscription := newScheduledWorld(t)
-		w.sim.FailNext(1, http.MethodPost, "/v1/subscription_schedules/", tc.fault)
+		w.Sim.FailNext(1, http.MethodPost, "/v1/subscription_schedules/", tc.fault)
 		got, calls := w.sendOnce(contract.Mutation{Kind: contract.KindCancel, TargetRef: subscription, AtPeriodEnd: true, Reason: "other"})
 		if got.Outcome != tc.want || got.Replayed || got.RequestID == "" || calls != tc.calls {
 			t.Errorf("%s gave %+v after %d calls", name, got, calls)
@@ -106,27 +106,27 @@ func TestProcessor_DoesNothingThatItDoesNotUnderstand(t *testing.T) {
 		wantField(t, tc.plan, account.Send(t.Context(), "K", contract.Mutation{Kind: tc.kind}, json.RawMessage(tc.plan), always).Outcome, idem.NotRun)
 	}
 	wantField(t, "keys to fence", account.KeysToFence(json.RawMessage(`[{"method":"POST","idempotency_key":1}]`)), nil)
-	_, checking := account.Look(t.Context(), "K", contract.Mutation{Kind: "payout", TargetRef: w.charge(100)})
+	_, checking := account.Check(t.Context(), idem.Check{Key: "K", Request: contract.Mutation{Kind: "payout", TargetRef: w.charge(100)}, Now: w.Now(), Sending: true})
 	_, following := account.FollowUp(t.Context(), idem.Record{}, idem.FollowUp{Kind: "from a later release"}, always)
 	if checking == nil || following == nil {
 		t.Errorf("checking gave %v, and following up %v", checking, following)
 	}
 	w.cancel("K", "ch_not_a_subscription", true).want("not_found")
-	wantField(t, "calls", len(w.sim.Requests()), 0)
+	wantField(t, "calls", len(w.Sim.Requests()), 0)
 }
 
 func TestFollowUp_IsNeitherSentWithoutItsReadNorDoneOnAnEmptyAnswer(t *testing.T) {
 	t.Parallel()
 	forEachFollowUp(t, func(_ *testing.T, c followUpCase) {
-		c.sim.FailNext(1, http.MethodGet, c.path, stripesim.BadGateway())
-		c.sim.FailNext(1, http.MethodPost, c.path, stripesim.EmptyOK())
+		c.Sim.FailNext(1, http.MethodGet, c.path, stripesim.BadGateway())
+		c.Sim.FailNext(1, http.MethodPost, c.path, stripesim.EmptyOK())
 		c.ask(c.replica).want("succeeded")
 		for sent := range 2 {
-			wantField(c.t, "requests", len(c.sim.RequestsTo(http.MethodPost, c.path)), sent)
+			wantField(c.t, "requests", len(c.Sim.RequestsTo(http.MethodPost, c.path)), sent)
 			if f := c.wantFollowUp(idem.Succeeded, idem.FollowUpWaiting); strings.Contains(f.Note, "panic") {
 				c.t.Error(f.Note)
 			}
-			c.clock.advance(time.Hour)
+			c.Advance(time.Hour)
 			c.watch()
 		}
 		wantField(c.t, "its note", c.wantFollowUp(idem.Succeeded, idem.FollowUpDone).Note, "")
@@ -137,16 +137,16 @@ func TestCreditNote_IsMadeBesideOneOfTheMerchants(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, makingFollowUps)
 	charge, invoice := w.invoicedCharge()
-	w.sim.AddCreditNote(stripesim.CreditNote{Invoice: invoice, CreditAmount: 1})
+	w.Sim.AddCreditNote(stripesim.CreditNote{Invoice: invoice, CreditAmount: 1})
 	w.leaveSucceeded("K", charge)
-	wantField(t, "credit notes", len(w.sim.CreditNotes(invoice)), 2)
+	wantField(t, "credit notes", len(w.Sim.CreditNotes(invoice)), 2)
 }
 
 func TestVoid_LeavesAnUncollectibleInvoice(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, makingFollowUps)
 	subscription, invoice := w.overdueSubscription()
-	w.sim.FailNext(1, http.MethodGet, "/v1/invoices/", answering(`{"id":%q,"status":"uncollectible"}`, invoice))
+	w.Sim.FailNext(1, http.MethodGet, "/v1/invoices/", answering(`{"id":%q,"status":"uncollectible"}`, invoice))
 	w.cancel("K", subscription, true).want("succeeded")
 	w.wantFollowUp(idem.Succeeded, idem.FollowUpSkipped)
 	w.wantStripeWrites(1)
@@ -157,17 +157,17 @@ func TestCancelAtOnce_EndedWithNoEventIsRefusedOnceEventsHaveHadTime(t *testing.
 	w := newWorld(t)
 	subscription := w.subscription()
 	w.leaveCancellationInDoubt(subscription, false)
-	w.sim.CancelSubscription(subscription, false)
+	w.Sim.CancelSubscription(subscription, false)
 	// An event of the time that leaves it running is not the event of its end.
-	w.sim.FailNext(3, http.MethodGet, "/v1/events", answering(`{"data":[{"id":"evt_1","data":{"object":{"id":%q,"status":"active"}}}]}`, subscription))
+	w.Sim.FailNext(3, http.MethodGet, "/v1/events", answering(`{"data":[{"id":"evt_1","data":{"object":{"id":%q,"status":"active"}}}]}`, subscription))
 	w.pollToTheEnd("K").want("pending")
 	w.cancel("not in doubt", subscription, false).want("already_canceled")
-	w.clock.advance(stamps.EventLag)
+	w.Advance(stamps.EventLag)
 	w.pollToTheEnd("K").wantFailedWith("already_canceled")
 
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	w.cancel("", subscription, false).want("already_canceled")
-	w.clock.advance(stripeapi.EventsKept)
+	w.Advance(stripeapi.EventsKept)
 	w.cancel("a month later", subscription, false).want("already_canceled")
-	wantField(t, "reads of events", len(w.sim.RequestsTo(http.MethodGet, "/v1/events")), 0)
+	wantField(t, "reads of events", len(w.Sim.RequestsTo(http.MethodGet, "/v1/events")), 0)
 }

@@ -36,7 +36,7 @@ func TestLog_HasOneLineForEachRequest(t *testing.T) {
 		`"operation":"refund"`, `"status":200`, `"outcome":"succeeded"`, `"idempotency_key":"k"`, `"target":"` + charge,
 		`"sr_request_id":"req-1"`, `"sr_correlation_id":"case-1"`, `"sr_external_ticket":"zd-77"`,
 	}
-	for _, call := range w.sim.Requests() {
+	for _, call := range w.Sim.Requests() {
 		wanted = append(wanted, call.ID)
 	}
 	for _, want := range wanted {
@@ -50,12 +50,12 @@ func TestLog_HoldsNoContactDataOrSecret(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(s *settings) { s.adapter.BearerTokens = []string{"edge-token"} })
 	const email, phone, card = "ann@example.com", "2025550142", "4242424242424242"
-	customer := w.sim.AddCustomer(stripesim.Customer{Email: email, Phone: "+1" + phone})
+	customer := w.Sim.AddCustomer(stripesim.Customer{Email: email, Phone: "+1" + phone})
 	w.client.Bearer, w.client.Header = "edge-token", http.Header{"X-Sr-External-Ticket": {email}}
 
 	quoting := stripesim.Fault{Reject: &stripesim.Error{Status: 500, Message: email + " sk_test_simulated"}}
 	for _, fault := range []stripesim.Fault{{}, quoting, {Drop: stripesim.DropBefore}, {Reject: &stripesim.Error{Status: 502, Body: email}}} {
-		w.sim.Intercept(func(stripesim.Request) stripesim.Fault { return fault })
+		w.Sim.Intercept(func(stripesim.Request) stripesim.Fault { return fault })
 		w.find(`{"email":"` + email + `"}`)
 		w.find(`{"phone":"+1` + phone + `"}`)
 		w.getCustomer(customer)
@@ -77,8 +77,8 @@ func TestLog_HoldsNoContactDataOrSecret(t *testing.T) {
 func TestServe_ABugInASideCallFailsOnlyItsRequest(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	customer := w.sim.AddCustomer(stripesim.Customer{})
-	w.sim.FailNext(1, "GET", "/v1/subscriptions", stripesim.Fault{Reject: &stripesim.Error{
+	customer := w.Sim.AddCustomer(stripesim.Customer{})
+	w.Sim.FailNext(1, "GET", "/v1/subscriptions", stripesim.Fault{Reject: &stripesim.Error{
 		Status: http.StatusOK, Body: `{"data":[{"id":"sub_1","items":{"data":[null]}}]}`,
 	}})
 	w.listTransactions(customer).want("internal_error")

@@ -83,10 +83,10 @@ func TestEveryRequestPassesStripeMock(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		copies.Store(copied{r.Method, r.URL.RequestURI(), string(body)}, nil)
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		w.sim.ServeHTTP(answer, r)
+		w.Sim.ServeHTTP(answer, r)
 	}))
 	t.Cleanup(recorder.Close)
-	w.stripeURL = recorder.URL
+	w.StripeURL = recorder.URL
 	r := w.newReplica(t, merchantChooses(func(o *mapping.Options) {
 		o.ConnectRefunds, o.MeteredCancel, o.ReleaseSchedules = mapping.ReverseTransferAndFee, mapping.InvoiceUsage, true
 		o.CreditNotes, o.OpenInvoices = true, mapping.VoidOpenInvoices
@@ -106,7 +106,7 @@ func TestEveryRequestPassesStripeMock(t *testing.T) {
 	duplicate := w.charge(100)
 	r.call("refund", http.MethodPost, "/v1/refunds", "duplicate",
 		`{"transaction_ref":"`+duplicate+`","amount":{"amount_minor":100,"currency":"USD"},"reason":"duplicate","dry_run":false}`).want("succeeded")
-	for _, s := range []stripesim.Subscription{{}, {Scheduled: true}, {Price: w.sim.AddPrice(stripesim.Price{Metered: true})}} {
+	for _, s := range []stripesim.Subscription{{}, {Scheduled: true}, {Price: w.Sim.AddPrice(stripesim.Price{Metered: true})}} {
 		id := w.customersSubscription(s)
 		r.cancel(id+":later", id, true).want("succeeded")
 		r.cancel(id+":now", id, false).want("succeeded")
@@ -117,19 +117,16 @@ func TestEveryRequestPassesStripeMock(t *testing.T) {
 	r.refund("after a credit note", invoiced, 100).want("succeeded")
 	r.refund("labelled", w.customersCharge(stripesim.Charge{TransferGroup: "order_1"}), 100).want("succeeded")
 	overdue, _ := w.overdueSubscription()
-	w.sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
+	w.Sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
 	r.cancel("with a void", overdue, true).want("unavailable")
 	r.cancel("with a void", overdue, true).want("succeeded")
 	r.adapter.account.Fence(t.Context(), "fenced", func() bool { return true })
 
 	account := r.adapter.account
-	if _, err := stripeapi.Retrieve(t.Context(), account.api, stripeapi.PaymentIntent, w.sim.Charge(duplicate).PaymentIntent); err != nil {
+	if _, err := stripeapi.Retrieve(t.Context(), account.api, stripeapi.PaymentIntent, w.Sim.Charge(duplicate).PaymentIntent); err != nil {
 		t.Error(err)
 	}
-	if _, err := account.Refund(t.Context(), w.sim.Refunds(duplicate)[0].ID); err != nil {
-		t.Error(err)
-	}
-	if _, _, err := account.Cancellations(t.Context(), w.subscription()); err != nil {
+	if _, err := account.Refund(t.Context(), w.Sim.Refunds(duplicate)[0].ID); err != nil {
 		t.Error(err)
 	}
 	for _, probe := range account.Survey(t.Context()).Probes {
@@ -137,12 +134,12 @@ func TestEveryRequestPassesStripeMock(t *testing.T) {
 			t.Errorf("probing %s: %v", probe.For, probe.Failure)
 		}
 	}
-	w.sim.Deny("plan_read") // doctor then makes its other probes
+	w.Sim.Deny("plan_read") // doctor then makes its other probes
 	account.Survey(t.Context())
-	w.sim.Allow("plan_read")
-	w.clock.advance(day)
+	w.Sim.Allow("plan_read")
+	w.Advance(day)
 	r.watch()
-	w.wipe()
+	w.WipeRedis()
 	r.watch()
 
 	for key := range copies.Range {
@@ -151,7 +148,7 @@ func TestEveryRequestPassesStripeMock(t *testing.T) {
 			t.Errorf("%s %s %s: %s", c.method, c.target, c.body, objection)
 		}
 	}
-	sent := w.sim.Requests()
+	sent := w.Sim.Requests()
 	for _, path := range stripePathsInSource(t, r.adapter.router) {
 		if !slices.ContainsFunc(sent, func(r stripesim.Request) bool {
 			rest, ok := strings.CutPrefix(r.Path, path)

@@ -12,8 +12,8 @@ import (
 
 // customersSubscription adds s as a new customer's.
 func (w *world) customersSubscription(s stripesim.Subscription) string {
-	s.Customer = w.sim.AddCustomer(stripesim.Customer{})
-	return w.sim.AddSubscription(s)
+	s.Customer = w.Sim.AddCustomer(stripesim.Customer{})
+	return w.Sim.AddSubscription(s)
 }
 
 // soleSubscription reads a customer's only subscription in both ways, which must agree.
@@ -28,13 +28,13 @@ func (r *replica) soleSubscription(id string, customer string) contract.Subscrip
 
 func (w *world) readSubscription(t *testing.T, id string) contract.Subscription {
 	t.Helper()
-	return w.newReplica(t).soleSubscription(id, w.sim.Subscription(id).Customer)
+	return w.newReplica(t).soleSubscription(id, w.Sim.Subscription(id).Customer)
 }
 
 func TestSubscriptionPhase(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	end := w.ago(-10 * day)
+	end := w.Ago(-10 * day)
 	for name, tc := range map[string]struct {
 		subscription stripesim.Subscription
 		phase        contract.Phase
@@ -79,20 +79,20 @@ func TestSubscriptionInAnUnknownStatusFailsTheRead(t *testing.T) {
 func TestSubscriptionCancelledInThePortal(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, merchantChooses(func(o *mapping.Options) { o.AttributeKeys = []string{"seats"} }))
-	price := w.sim.AddPrice(stripesim.Price{
-		ID: "pro_quarterly", Product: w.sim.AddProduct(stripesim.Product{Name: "Pro (quarterly)"}), Amount: 4900, Currency: "eur", IntervalCount: 3,
+	price := w.Sim.AddPrice(stripesim.Price{
+		ID: "pro_quarterly", Product: w.Sim.AddProduct(stripesim.Product{Name: "Pro (quarterly)"}), Amount: 4900, Currency: "eur", IntervalCount: 3,
 	})
-	created, end := w.ago(day), w.ago(-80*day)
+	created, end := w.Ago(day), w.Ago(-80*day)
 	id := w.customersSubscription(stripesim.Subscription{Price: price, Created: created, PeriodEnd: end, Metadata: map[string]string{"seats": "3"}})
-	charge := w.sim.Invoice(w.sim.AddInvoice(stripesim.Invoice{Subscription: id, BillingReason: "subscription_create", Created: created})).Charge
-	w.sim.CancelSubscription(id, true)
+	charge := w.Sim.Invoice(w.Sim.AddInvoice(stripesim.Invoice{Subscription: id, BillingReason: "subscription_create", Created: created})).Charge
+	w.Sim.CancelSubscription(id, true)
 
 	amount := contract.Money{AmountMinor: 4900, Currency: "EUR"}
 	want := contract.Subscription{
-		SubscriptionRef: id, CustomerRef: w.sim.Subscription(id).Customer, Phase: "active", CancelAtPeriodEnd: true,
+		SubscriptionRef: id, CustomerRef: w.Sim.Subscription(id).Customer, Phase: "active", CancelAtPeriodEnd: true,
 		CurrentPeriodEnd: contract.TimeOf(end), BillingInterval: &contract.Interval{Unit: "month", Count: 3}, PlanRef: &price,
 		CreatedAt: contract.TimeOf(created), LastCharge: &contract.LastCharge{TransactionRef: charge, At: contract.TimeOf(created), Amount: amount},
-		CanceledAt: contract.TimeOf(w.clock.now()), Price: &amount, PlanName: new("Pro (quarterly)"),
+		CanceledAt: contract.TimeOf(w.Now()), Price: &amount, PlanName: new("Pro (quarterly)"),
 		Attributes: contract.Attributes{
 			"stripe_status": contract.Text("active"), "scheduled": contract.Flag(false), "metered": contract.Flag(false),
 			"multi_item": contract.Flag(false), "seats": contract.Text("3"), "mixed_intervals": contract.Flag(false),
@@ -101,7 +101,7 @@ func TestSubscriptionCancelledInThePortal(t *testing.T) {
 	wantField(t, "while it runs out", w.readSubscription(t, id), want)
 	wantField(t, "charge_type of a first payment", as[contract.Transaction](w.getTransaction(charge)).ChargeType, nil)
 
-	w.sim.EndSubscription(id)
+	w.Sim.EndSubscription(id)
 	want.Phase, want.CancelAtPeriodEnd, want.CurrentPeriodEnd, want.EndedAt = "canceled", false, 0, contract.TimeOf(end)
 	want.Attributes["stripe_status"] = contract.Text("canceled")
 	wantField(t, "once it has", w.readSubscription(t, id), want)
@@ -110,7 +110,7 @@ func TestSubscriptionCancelledInThePortal(t *testing.T) {
 func TestSubscriptionRenewals(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	weekly := w.sim.AddPrice(stripesim.Price{Interval: "week"})
+	weekly := w.Sim.AddPrice(stripesim.Price{Interval: "week"})
 	for name, tc := range map[string]struct {
 		trial  bool
 		cycles int
@@ -126,14 +126,14 @@ func TestSubscriptionRenewals(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := stripesim.Subscription{Price: weekly, PeriodStart: w.ago(3 * day)}
+			s := stripesim.Subscription{Price: weekly, PeriodStart: w.Ago(3 * day)}
 			if tc.trial {
 				s.TrialEnd = s.PeriodStart
 			}
 			id := w.customersSubscription(s)
-			charges := w.sim.AddRenewals(id, tc.cycles)
+			charges := w.Sim.AddRenewals(id, tc.cycles)
 			tc.then.Subscription = id
-			w.sim.AddInvoice(tc.then)
+			w.Sim.AddInvoice(tc.then)
 
 			got := w.readSubscription(t, id)
 			wantField(t, "renewal_count", got.RenewalCount, tc.want)
@@ -148,14 +148,14 @@ func TestSubscriptionRenewals(t *testing.T) {
 func TestSubscriptionsOfOneCustomerKeepTheirOwnInvoices(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	customer := w.sim.AddCustomer(stripesim.Customer{})
+	customer := w.Sim.AddCustomer(stripesim.Customer{})
 	want, got := map[string]int{}, map[string]int{}
 	for _, renewals := range []int{0, 2, 120} {
-		id := w.sim.AddSubscription(stripesim.Subscription{Customer: customer})
-		w.sim.AddRenewals(id, renewals)
+		id := w.Sim.AddSubscription(stripesim.Subscription{Customer: customer})
+		w.Sim.AddRenewals(id, renewals)
 		want[id] = renewals
 	}
-	w.sim.AddInvoice(stripesim.Invoice{Customer: customer})
+	w.Sim.AddInvoice(stripesim.Invoice{Customer: customer})
 	for _, s := range as[contract.Transactions](w.listTransactions(customer)).Subscriptions {
 		got[s.SubscriptionRef] = s.RenewalCount
 	}
@@ -165,25 +165,25 @@ func TestSubscriptionsOfOneCustomerKeepTheirOwnInvoices(t *testing.T) {
 func TestManyOldSubscriptionsCostNoCallEach(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	customer := w.sim.AddCustomer(stripesim.Customer{})
+	customer := w.Sim.AddCustomer(stripesim.Customer{})
 	want, got := map[string]string{}, map[string]string{}
 	for i := range contract.MaxListed {
-		created := w.ago(time.Duration(100+i) * day)
-		id := w.sim.AddSubscription(stripesim.Subscription{Customer: customer, Created: created, Status: "canceled"})
-		want[id] = w.sim.Invoice(w.sim.AddInvoice(stripesim.Invoice{Subscription: id, BillingReason: "subscription_create", Created: created})).Charge
+		created := w.Ago(time.Duration(100+i) * day)
+		id := w.Sim.AddSubscription(stripesim.Subscription{Customer: customer, Created: created, Status: "canceled"})
+		want[id] = w.Sim.Invoice(w.Sim.AddInvoice(stripesim.Invoice{Subscription: id, BillingReason: "subscription_create", Created: created})).Charge
 	}
 	for range 70 { // which put those invoices on two pages
-		w.sim.AddInvoice(stripesim.Invoice{Customer: customer})
+		w.Sim.AddInvoice(stripesim.Invoice{Customer: customer})
 	}
 	for range 30 {
-		w.sim.AddCharge(stripesim.Charge{Customer: customer})
+		w.Sim.AddCharge(stripesim.Charge{Customer: customer})
 	}
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	for _, s := range as[contract.Transactions](w.listTransactions(customer)).Subscriptions {
 		got[s.SubscriptionRef] = s.LastCharge.TransactionRef
 	}
 	wantField(t, "last charges", got, want)
-	for _, call := range w.sim.Requests() {
+	for _, call := range w.Sim.Requests() {
 		if strings.HasPrefix(call.Path, "/v1/charges/") {
 			t.Fatalf("the list read %s alone", call.Path)
 		}
@@ -194,7 +194,7 @@ func TestSubscriptionHasAPriceOnlyIfItIsPlain(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	item := func(p stripesim.Price, quantity int64) stripesim.Item {
-		return stripesim.Item{Price: w.sim.AddPrice(p), Quantity: quantity}
+		return stripesim.Item{Price: w.Sim.AddPrice(p), Quantity: quantity}
 	}
 	plain := item(stripesim.Price{}, 1)
 	for name, tc := range map[string]struct {

@@ -130,14 +130,13 @@ func (a *Account) wholePayment(ctx context.Context, id string) (mapping.Payment,
 // chargesToList would choose. Search steps over a long run of declines.
 func (a *Adapter) recentCharges(ctx context.Context, customer string) (charges []*stripe.Charge, err error) {
 	api, expand := a.account.api, transactionExpansions("data.")
-	indexed, searchable := a.cfg.Now().Add(-searchLag).Unix(), true
-	for span := (stripeapi.Span{}); ; {
-		page, err := api.Charges(customer, expand...).Page(ctx, span)
+	indexed, searchable := a.cfg.Now().Add(-stripeapi.SearchLag).Unix(), true
+	for page, err := range api.Charges(customer, expand...).Pages(ctx, stripeapi.Span{}) {
 		if err != nil {
 			return nil, err
 		}
 		if charges = append(charges, page.Data...); !page.HasMore || countNotDeclined(charges) >= contract.MaxListed {
-			return charges, nil
+			break
 		}
 		if searchable && page.Oldest().Created < indexed {
 			hits, _, err := stripeapi.ChargeIndex.UpTo(ctx, api, mapping.CustomerClause(customer)+` AND -status:"failed"`, contract.MaxListed, expand...)
@@ -145,8 +144,8 @@ func (a *Adapter) recentCharges(ctx context.Context, customer string) (charges [
 				return mergeCharges(charges, hits), err
 			}
 		}
-		span.After = page.Oldest().ID
 	}
+	return charges, nil
 }
 
 // chargesToList keeps the newest charges that fit in a list. A decline gets only
@@ -221,7 +220,7 @@ func (a *Adapter) syncRefundsWithLedger(ctx context.Context, payments ...mapping
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ledgerSyncBudget)
 	defer cancel()
-	records, _ := a.cfg.Ledger.Observe(ctx, effects...)
+	records, _ := a.machine.Observe(ctx, effects...)
 	seen := mapping.Witnessed{}
 	for _, r := range records {
 		if r.ProcessorRef != "" && !r.Unwitnessed {

@@ -13,8 +13,8 @@ import (
 
 // customersCharge adds c as a new customer's.
 func (w *world) customersCharge(c stripesim.Charge) string {
-	c.Customer = w.sim.AddCustomer(stripesim.Customer{})
-	return w.sim.AddCharge(c)
+	c.Customer = w.Sim.AddCustomer(stripesim.Customer{})
+	return w.Sim.AddCharge(c)
 }
 
 // soleTransaction reads a customer's only charge in all three ways, which must agree.
@@ -69,7 +69,7 @@ func TestTransactionStateAndAmount(t *testing.T) {
 			got = r.soleTransaction(charge)
 			wantField(t, "state once refunded", got.State, contract.StateSucceeded)
 			wantField(t, "refunds once refunded", got.Refunds, []contract.Refund{
-				{At: contract.TimeOf(w.clock.now()), Amount: usdMinor(tc.amount), IdempotencyKey: &charge},
+				{At: contract.TimeOf(w.Now()), Amount: usdMinor(tc.amount), IdempotencyKey: &charge},
 			})
 		})
 	}
@@ -165,7 +165,7 @@ func TestTransactionByPaymentMethod(t *testing.T) {
 				wantField(t, "refunds sent", len(w.refundsSentFor(charge)), 0)
 				return
 			}
-			wantField(t, "refund_ref", as[contract.RefundResult](answer).RefundRef, &w.sim.Refunds(charge)[0].ID)
+			wantField(t, "refund_ref", as[contract.RefundResult](answer).RefundRef, &w.Sim.Refunds(charge)[0].ID)
 		})
 	}
 }
@@ -173,7 +173,7 @@ func TestTransactionByPaymentMethod(t *testing.T) {
 func TestTransactionListsTheRefundsThatTookEffect(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	made, failed := w.ago(5*day), w.ago(2*day)
+	made, failed := w.Ago(5*day), w.Ago(2*day)
 	for _, tc := range []struct {
 		method, status string
 		listed         bool
@@ -189,8 +189,8 @@ func TestTransactionListsTheRefundsThatTookEffect(t *testing.T) {
 	} {
 		t.Run(tc.method+" "+tc.status, func(t *testing.T) {
 			t.Parallel()
-			r, charge := w.newReplica(t), w.customersCharge(stripesim.Charge{Amount: 5000, Method: tc.method, Created: w.ago(9 * day)})
-			w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 3000, Status: tc.status, Created: made, FailedAt: failed})
+			r, charge := w.newReplica(t), w.customersCharge(stripesim.Charge{Amount: 5000, Method: tc.method, Created: w.Ago(9 * day)})
+			w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 3000, Status: tc.status, Created: made, FailedAt: failed})
 			want := []contract.Refund{}
 			if tc.listed {
 				want = append(want, contract.Refund{At: contract.TimeOf(made), Amount: usdMinor(3000), ReversedAt: tc.reversedAt})
@@ -213,15 +213,15 @@ func TestLedgerSaysWhetherOurFailedRefundTookEffect(t *testing.T) {
 	debit := w.customersCharge(stripesim.Charge{Method: "sepa_debit"})
 	w.refund("card", card, 100).want("pending")
 	w.refund("debit", debit, 100).want("pending")
-	w.sim.SetRefundStatus(w.sim.Refunds(debit)[0].ID, "succeeded")
+	w.Sim.SetRefundStatus(w.Sim.Refunds(debit)[0].ID, "succeeded")
 	wantField(t, "refunds once settled", len(w.soleTransaction(debit).Refunds), 1)
 
-	w.clock.advance(day)
-	w.sim.SetRefundStatus(w.sim.Refunds(card)[0].ID, "failed")
-	w.sim.SetRefundStatus(w.sim.Refunds(debit)[0].ID, "failed")
+	w.Advance(day)
+	w.Sim.SetRefundStatus(w.Sim.Refunds(card)[0].ID, "failed")
+	w.Sim.SetRefundStatus(w.Sim.Refunds(debit)[0].ID, "failed")
 	wantField(t, "a card refund that never succeeded", w.soleTransaction(card).Refunds, []contract.Refund{})
 	wantField(t, "a debit refund that did", w.soleTransaction(debit).Refunds, []contract.Refund{
-		{At: contract.TimeOf(w.ago(day)), Amount: usdMinor(100), IdempotencyKey: new("debit"), ReversedAt: contract.TimeOf(w.clock.now())},
+		{At: contract.TimeOf(w.Ago(day)), Amount: usdMinor(100), IdempotencyKey: new("debit"), ReversedAt: contract.TimeOf(w.Now())},
 	})
 
 	blind := w.newReplica(t, func(s *settings) { _ = s.ledger.Redis.Close() })
@@ -238,7 +238,7 @@ func TestEveryRefundOfAChargeCounts(t *testing.T) {
 			charge := w.charge(n*100 + 800)
 			ours := as[contract.RefundResult](w.refund("ours", charge, 100))
 			for range n - 1 {
-				w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 100})
+				w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 100})
 			}
 			refunds := w.soleTransaction(charge).Refunds
 			wantField(t, "refunds", len(refunds), int(n))
@@ -246,9 +246,9 @@ func TestEveryRefundOfAChargeCounts(t *testing.T) {
 			w.refund("", charge, 800).want("would_succeed")
 			w.refund("", charge, 801).want("amount_exceeds_refundable")
 
-			w.wipe()
+			w.WipeRedis()
 			wantField(t, "ours, by its stamp alone", as[contract.RefundResult](w.refund("ours", charge, 100)), ours)
-			wantField(t, "refunds sent", len(w.sim.RequestsTo(http.MethodPost, "/v1/refunds")), 1)
+			wantField(t, "refunds sent", len(w.Sim.RequestsTo(http.MethodPost, "/v1/refunds")), 1)
 		})
 	}
 }
@@ -257,19 +257,19 @@ func TestTransactionOfARenewalSettledInAnotherCurrency(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, merchantChooses(func(o *mapping.Options) { o.AttributeKeys = []string{"seats", "tier", "contact", "guest"} }))
 	subscription := w.subscription()
-	customer := w.sim.Subscription(subscription).Customer
-	charge := w.sim.AddCharge(stripesim.Charge{
-		Customer: customer, Amount: 1200, Currency: "jpy", Created: w.ago(day), Settlement: stripesim.Money{Amount: 739, Currency: "eur"},
+	customer := w.Sim.Subscription(subscription).Customer
+	charge := w.Sim.AddCharge(stripesim.Charge{
+		Customer: customer, Amount: 1200, Currency: "jpy", Created: w.Ago(day), Settlement: stripesim.Money{Amount: 739, Currency: "eur"},
 		Description:    "Pro plan\npaid with 4242 4242 4242 4242",
 		Metadata:       map[string]string{"seats": "3", "contact": "ann@example.com", "guest": "yes", "private": "x"},
 		IntentMetadata: map[string]string{"order_id": "ord_5521", "seats": "9", "tier": "gold"},
 	})
-	w.sim.AddInvoice(stripesim.Invoice{Subscription: subscription, Charge: charge})
-	w.sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "won"})
+	w.Sim.AddInvoice(stripesim.Invoice{Subscription: subscription, Charge: charge})
+	w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "won"})
 
 	wantField(t, "transaction", w.soleTransaction(charge), contract.Transaction{
 		TransactionRef: charge, CustomerRef: customer, OrderRef: new("ord_5521"), SubscriptionRef: &subscription,
-		State: "succeeded", Amount: contract.Money{AmountMinor: 1200, Currency: "JPY"}, CreatedAt: contract.TimeOf(w.ago(day)),
+		State: "succeeded", Amount: contract.Money{AmountMinor: 1200, Currency: "JPY"}, CreatedAt: contract.TimeOf(w.Ago(day)),
 		Description: new("Pro plan paid with ****"), ChargeType: new("renewal"), Processor: "stripe", RefundRoute: "provider",
 		CardLast4: new("4242"), CardBrand: new("visa"), Disputed: true, Refunds: []contract.Refund{},
 		Settlement: &contract.Settlement{Amount: contract.Money{AmountMinor: 739, Currency: "EUR"}},
@@ -284,14 +284,14 @@ func TestTransactionOfARenewalSettledInAnotherCurrency(t *testing.T) {
 func TestListTransactionsGivesTheCustomersNewestFifty(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	customer := w.sim.AddCustomer(stripesim.Customer{})
+	customer := w.Sim.AddCustomer(stripesim.Customer{})
 	wantField(t, "a new customer's", string(w.listTransactions(customer).Body), `{"transactions":[],"subscriptions":[]}`)
 
 	var want, got [2][]string
 	for i := range 55 {
-		at := w.ago(time.Duration(i) * day)
-		want[0] = append(want[0], w.sim.AddCharge(stripesim.Charge{Customer: customer, Created: at}))
-		want[1] = append(want[1], w.sim.AddSubscription(stripesim.Subscription{Customer: customer, Created: at, Status: "canceled"}))
+		at := w.Ago(time.Duration(i) * day)
+		want[0] = append(want[0], w.Sim.AddCharge(stripesim.Charge{Customer: customer, Created: at}))
+		want[1] = append(want[1], w.Sim.AddSubscription(stripesim.Subscription{Customer: customer, Created: at, Status: "canceled"}))
 	}
 	w.charge(100)
 	w.subscription()

@@ -22,9 +22,9 @@ func TestWatcher_FollowsOpenKeysAndNeverSends(t *testing.T) {
 	w.failRefundSends(stripesim.ServerError(stripesim.WorkNone))
 	w.refund("stored 500", charge, 3000).want("unavailable")
 	settles, fails := w.leavePending("settles", charge), w.leavePending("fails", charge)
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 
-	w.clock.advance(time.Minute)
+	w.Advance(time.Minute)
 	w.watch()
 	w.wantLedgerState("unstored", idem.Succeeded)
 	w.wantLedgerState("claimed", idem.Claimed)
@@ -32,9 +32,9 @@ func TestWatcher_FollowsOpenKeysAndNeverSends(t *testing.T) {
 		t.Error("a key was called stuck while a poll could still send it")
 	}
 
-	w.sim.SetRefundStatus(settles, "succeeded")
-	w.sim.SetRefundStatus(fails, "failed")
-	w.clock.advance(pastWindow)
+	w.Sim.SetRefundStatus(settles, "succeeded")
+	w.Sim.SetRefundStatus(fails, "failed")
+	w.Advance(pastWindow)
 	w.watch()
 	for key, state := range map[string]idem.State{"claimed": idem.Refused, "in doubt": idem.Refused, "stored 500": idem.Sent, "settles": idem.Succeeded, "fails": idem.Refused} {
 		w.wantLedgerState(key, state)
@@ -48,10 +48,10 @@ func TestWatcher_CannotRefuseAKeyThatWasSentWhileItChecked(t *testing.T) {
 	w := newWorld(t)
 	charge, f := w.charge(10000), w.newFragileReplica()
 	w.leaveClaimed("K", charge)
-	w.clock.advance(pastWindow)
+	w.Advance(pastWindow)
 
-	// The first release stored no window, so replicas can disagree about its keys.
-	w.redis.Client().HDel(t.Context(), testNamespace+":op:K", "send_window")
+	// Version 0.1.0 stored no window, so replicas can disagree about its keys.
+	w.Redis().Client().HDel(t.Context(), testNamespace+":op:K", "send_window")
 	patient := w.newReplica(t, func(s *settings) { s.ledger.SendWindow = time.Hour })
 	f.freezeBefore(outcomeWrite).during(f.watch, func() { patient.refund("K", charge, 3000).want("succeeded") })
 	w.wantLedgerState("K", idem.Succeeded)
@@ -64,12 +64,12 @@ func TestWatcher_NoticesAReversalFromAnyOneKindOfEvent(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, func(s *settings) { s.sim.RefundEvents = []string{name} })
 			refund := w.leaveSucceeded("K", w.charge(10000))
-			w.clock.advance(7 * day)
+			w.Advance(7 * day)
 			w.watch()
 
-			w.sim.SetRefundStatus(refund, "failed")
-			failedAt := contract.TimeOf(w.clock.now())
-			w.clock.advance(watcher.SweepEvery)
+			w.Sim.SetRefundStatus(refund, "failed")
+			failedAt := contract.TimeOf(w.Now())
+			w.Advance(watcher.SweepEvery)
 			w.watch()
 			if got := w.wantLedgerState("K", idem.Reversed).ReversedAt; got != failedAt {
 				t.Errorf("reversed at %v, want %v", got.UTC(), failedAt.UTC())
@@ -85,12 +85,12 @@ func TestWatcher_ReadsSettleAndReverseWithoutIt(t *testing.T) {
 	charge := w.charge(10000)
 	refund := w.leavePending("K", charge)
 
-	w.sim.SetRefundStatus(refund, "succeeded")
+	w.Sim.SetRefundStatus(refund, "succeeded")
 	as[contract.Transaction](w.getTransaction(charge))
 	w.wantLedgerState("K", idem.Succeeded)
 
-	w.sim.SetRefundStatus(refund, "failed")
-	as[contract.Transactions](w.listTransactions(w.sim.Charge(charge).Customer))
+	w.Sim.SetRefundStatus(refund, "failed")
+	as[contract.Transactions](w.listTransactions(w.Sim.Charge(charge).Customer))
 	w.wantLedgerState("K", idem.Reversed)
 }
 
@@ -98,23 +98,23 @@ func TestWatcher_OneReplicaAtATime(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	other := w.newReplica(t)
-	w.clock.advance(watcher.SweepEvery)
+	w.Advance(watcher.SweepEvery)
 
 	w.freezeStripeAfter(http.MethodGet, "/v1/refunds").during(w.watch, func() {
 		other.watch()
-		if calls := w.sim.Requests(); len(calls) != 1 {
+		if calls := w.Sim.Requests(); len(calls) != 1 {
 			t.Errorf("during another replica's turn Stripe was sent %+v", calls[1:])
 		}
 	})
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	other.watch()
-	if calls := w.sim.Requests(); len(calls) != 0 {
+	if calls := w.Sim.Requests(); len(calls) != 0 {
 		t.Errorf("the sweep was made again: %+v", calls)
 	}
 
-	w.clock.advance(watcher.SweepEvery)
+	w.Advance(watcher.SweepEvery)
 	other.watch()
-	if calls := w.sim.Requests(); len(calls) != 2 {
+	if calls := w.Sim.Requests(); len(calls) != 2 {
 		t.Errorf("the next sweep made %d calls, want 2", len(calls))
 	}
 }
@@ -123,20 +123,20 @@ func TestWatcher_IdleMonthStaysUnder5000Reads(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	replicas := []*replica{w.replica, w.newReplica(t)}
-	end := w.clock.now().Add(30 * day)
+	end := w.Now().Add(30 * day)
 	// The first hour, at the real pace, shows that the turns between sweeps are
 	// free. The rest of the month skips them.
-	for turn := 0; w.clock.now().Before(end); turn++ {
+	for turn := 0; w.Now().Before(end); turn++ {
 		pace := watcher.Every
 		if turn >= int(time.Hour/watcher.Every) {
 			pace = watcher.SweepEvery
-		} else if reads := len(w.sim.Requests()); reads > 8 {
+		} else if reads := len(w.Sim.Requests()); reads > 8 {
 			t.Fatalf("%d reads within the first hour", reads)
 		}
-		w.clock.advance(pace)
+		w.Advance(pace)
 		replicas[turn%2].watch()
 	}
-	reads := len(w.sim.Requests())
+	reads := len(w.Sim.Requests())
 	t.Logf("%d reads in 30 days", reads)
 	if reads == 0 || reads >= 5000 {
 		t.Errorf("an idle month cost %d reads", reads)
@@ -147,10 +147,10 @@ func TestWatcher_FailingSweepBacksOffAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	refund := w.leaveSucceeded("K", w.charge(10000))
-	w.clock.advance(time.Hour)
+	w.Advance(time.Hour)
 	w.watch()
-	w.sim.SetRefundStatus(refund, "failed")
-	w.clock.advance(watcher.SweepEvery)
+	w.Sim.SetRefundStatus(refund, "failed")
+	w.Advance(watcher.SweepEvery)
 	w.failStripeReads("/v1/events")
 
 	failures := 0
@@ -158,14 +158,14 @@ func TestWatcher_FailingSweepBacksOffAndLosesNothing(t *testing.T) {
 		if _, err := w.adapter.watcher.RunOnce(t.Context()); err != nil {
 			failures++
 		}
-		w.clock.advance(watcher.Every)
+		w.Advance(watcher.Every)
 	}
 	if failures < 2 || failures > 12 {
 		t.Errorf("the sweep was tried %d times in an hour", failures)
 	}
 
-	w.sim.Heal()
-	w.clock.advance(watcher.SweepEvery)
+	w.Sim.Heal()
+	w.Advance(watcher.SweepEvery)
 	w.watch()
 	w.wantLedgerState("K", idem.Reversed)
 }
@@ -175,11 +175,11 @@ func TestWatcher_SweepKeepsWhatItReadBeforeAFailure(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 	older, newer := w.leaveSucceeded("older", charge), w.leaveSucceeded("newer", charge)
-	w.clock.advance(time.Hour)
+	w.Advance(time.Hour)
 	w.watch()
-	w.sim.SetRefundStatus(older, "failed")
-	w.sim.SetRefundStatus(newer, "failed")
-	w.clock.advance(watcher.SweepEvery)
+	w.Sim.SetRefundStatus(older, "failed")
+	w.Sim.SetRefundStatus(newer, "failed")
+	w.Advance(watcher.SweepEvery)
 
 	w.failStripeReads("/v1/refunds/" + older)
 	if _, err := w.adapter.watcher.RunOnce(t.Context()); err == nil {
@@ -188,7 +188,7 @@ func TestWatcher_SweepKeepsWhatItReadBeforeAFailure(t *testing.T) {
 	w.wantLedgerState("newer", idem.Reversed)
 	w.wantLedgerState("older", idem.Succeeded)
 
-	w.sim.Heal()
+	w.Sim.Heal()
 	w.watch()
 	w.wantLedgerState("older", idem.Reversed)
 }
@@ -198,12 +198,12 @@ func TestWatcher_OneUnreadableRecordStopsNothingElse(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 	w.leavePending("newer format", charge)
-	w.sim.SetRefundStatus(w.leavePending("K", charge), "succeeded")
-	if err := w.redis.Client().HSet(t.Context(), testNamespace+":op:newer format", "format", "2").Err(); err != nil {
+	w.Sim.SetRefundStatus(w.leavePending("K", charge), "succeeded")
+	if err := w.Redis().Client().HSet(t.Context(), testNamespace+":op:newer format", "format", "2").Err(); err != nil {
 		t.Fatal(err)
 	}
 
-	w.clock.advance(time.Hour)
+	w.Advance(time.Hour)
 	if _, err := w.adapter.watcher.RunOnce(t.Context()); err == nil {
 		t.Error("the unreadable record was not reported")
 	}
@@ -216,28 +216,28 @@ func TestResolve_ClosesADoubtOnlyAfterADayAndAFreshRead(t *testing.T) {
 	charge := w.charge(10000)
 	wantDeclined := func(r *replica, key, reason string) {
 		t.Helper()
-		if _, err := r.adapter.machine.Resolve(t.Context(), key); err == nil || !strings.Contains(err.Error(), reason) {
+		if _, err := r.adapter.machine.Resolve(t.Context(), key, false); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Fatalf("resolving %q gave %v, want an error with %q", key, err, reason)
 		}
 	}
 	w.leavePending("pending", charge)
 	w.leaveInDoubt("K", charge)
-	w.clock.advance(10 * time.Minute)
+	w.Advance(10 * time.Minute)
 	w.leaveInDoubt("K", charge)
 
 	// The day counts from the last send.
-	w.clock.advance(day - time.Second)
+	w.Advance(day - time.Second)
 	wantDeclined(w.replica, "K", "after 2026-10-16T09:10:00Z")
-	w.clock.advance(time.Second)
+	w.Advance(time.Second)
 	wantDeclined(w.replica, "none", "no such key")
 	wantDeclined(w.replica, "pending", "only a key in doubt")
 	wantDeclined(w.newReplica(t, func(s *settings) { s.account.APIKey = "sk_live_simulated" }), "K", "cannot be found")
 	w.failStripeReads("/v1/refunds")
 	wantDeclined(w.replica, "K", "Stripe")
-	w.sim.Heal()
+	w.Sim.Heal()
 	w.wantLedgerState("K", idem.Sent)
 
-	if r, err := w.adapter.machine.Resolve(t.Context(), "K"); err != nil || r.State != idem.Refused {
+	if r, err := w.adapter.machine.Resolve(t.Context(), "K", false); err != nil || r.State != idem.Refused {
 		t.Fatalf("got %s, %v", r.State, err)
 	}
 	w.getOperation("K").wantFailedWith("x_not_executed")
@@ -249,9 +249,9 @@ func TestResolve_FollowsAStampThatItFinds(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	refund := w.leaveUnstored("K", w.charge(10000))
-	w.clock.advance(2 * day)
+	w.Advance(2 * day)
 
-	if r, err := w.adapter.machine.Resolve(t.Context(), "K"); err != nil || r.State != idem.Succeeded || r.ProcessorRef != refund {
+	if r, err := w.adapter.machine.Resolve(t.Context(), "K", false); err != nil || r.State != idem.Succeeded || r.ProcessorRef != refund {
 		t.Fatalf("got %+v, %v", r, err)
 	}
 }
@@ -262,12 +262,12 @@ func TestResolve_RefundThatRunsAfterAllIsReportedAndTheAnswerStands(t *testing.T
 	charge := w.charge(10000)
 	w.failRefundSends(stripesim.ServerError(stripesim.WorkLate))
 	w.refund("K", charge, 3000).want("unavailable")
-	w.clock.advance(2 * day)
-	if _, err := w.adapter.machine.Resolve(t.Context(), "K"); err != nil {
+	w.Advance(2 * day)
+	if _, err := w.adapter.machine.Resolve(t.Context(), "K", false); err != nil {
 		t.Fatal(err)
 	}
 
-	w.sim.RunLate()
+	w.Sim.RunLate()
 	w.watch()
 	w.wantNotified(idem.Contradicted, "K")
 	w.getOperation("K").wantFailedWith("x_not_executed")

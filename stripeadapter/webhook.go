@@ -86,7 +86,7 @@ func (a *Adapter) handleStripeEvent(ctx context.Context, e stripeEvent) (struct{
 		}
 	}
 	if err == nil {
-		_, err = a.cfg.Ledger.Observe(ctx, effects...)
+		_, err = a.machine.Observe(ctx, effects...)
 	}
 	return struct{}{}, err
 }

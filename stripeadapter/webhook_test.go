@@ -19,7 +19,7 @@ func withStripeWebhook(s *settings) {
 
 // stripeEventAbout signs by the real clock, which is the one stripe-go checks.
 func (w *world) stripeEventAbout(name, object string) stripesim.Delivery {
-	return w.sim.Webhook(stripesim.Webhook{Secret: stripeWebhookSecret, Type: name, Object: object, SignedAt: time.Now()})
+	return w.Sim.Webhook(stripesim.Webhook{Secret: stripeWebhookSecret, Type: name, Object: object, SignedAt: time.Now()})
 }
 
 func signedByStripe(body []byte) stripesim.Delivery {
@@ -43,7 +43,7 @@ func TestStripeWebhook_AnyOneKindOfEventMovesTheLedger(t *testing.T) {
 		become := func(key, status string, want idem.State) {
 			t.Helper()
 			object := w.refundMadeBy(key).ID
-			if w.sim.SetRefundStatus(object, status); name == "charge.refunded" {
+			if w.Sim.SetRefundStatus(object, status); name == "charge.refunded" {
 				object = charge
 			}
 			w.deliverFromStripe(w.stripeEventAbout(name, object), http.StatusOK)
@@ -74,17 +74,17 @@ func TestStripeWebhook_BelievesAFreshReadAndNotTheEvent(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, withStripeWebhook)
 	refund := w.leavePending("K", w.charge(10000))
-	w.sim.SetRefundStatus(refund, "succeeded")
-	stale := w.sim.Webhook(stripesim.Webhook{
+	w.Sim.SetRefundStatus(refund, "succeeded")
+	stale := w.Sim.Webhook(stripesim.Webhook{
 		Secret: stripeWebhookSecret, Type: "refund.updated", Object: refund, APIVersion: "2026-09-30.endive", SignedAt: time.Now(),
 	})
-	w.sim.SetRefundStatus(refund, "failed")
+	w.Sim.SetRefundStatus(refund, "failed")
 
 	for range 2 {
-		w.sim.ResetRequests()
+		w.Sim.ResetRequests()
 		w.deliverFromStripe(stale, http.StatusOK)
 		w.wantLedgerState("K", idem.Refused)
-		if reads := w.sim.RequestsTo(http.MethodGet, "/v1/refunds/"+refund); len(reads) != 1 {
+		if reads := w.Sim.RequestsTo(http.MethodGet, "/v1/refunds/"+refund); len(reads) != 1 {
 			t.Errorf("the refund was read %d times, want 1", len(reads))
 		}
 	}
@@ -94,7 +94,7 @@ func TestStripeWebhook_OnlyAFreshSignatureGetsIn(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, withStripeWebhook)
 	refund := w.leavePending("K", w.charge(10000))
-	w.sim.SetRefundStatus(refund, "succeeded")
+	w.Sim.SetRefundStatus(refund, "succeeded")
 	good := w.stripeEventAbout("refund.updated", refund)
 
 	for _, signature := range []string{
@@ -124,7 +124,7 @@ func TestStripeWebhook_SizeLimit(t *testing.T) {
 func TestStripeWebhook_AcknowledgesWhatIsNotOurs(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, withStripeWebhook)
-	byHand, store := w.sim.AddRefund(stripesim.Refund{Charge: w.charge(10000)}), w.redis.Client()
+	byHand, store := w.Sim.AddRefund(stripesim.Refund{Charge: w.charge(10000)}), w.Redis().Client()
 	before := store.DBSize(t.Context()).Val()
 
 	for _, d := range []stripesim.Delivery{
@@ -135,7 +135,7 @@ func TestStripeWebhook_AcknowledgesWhatIsNotOurs(t *testing.T) {
 	} {
 		w.deliverFromStripe(d, http.StatusOK)
 	}
-	if sent := w.sim.Requests(); len(sent) != 0 {
+	if sent := w.Sim.Requests(); len(sent) != 0 {
 		t.Errorf("Stripe was sent %+v", sent)
 	}
 
@@ -156,7 +156,7 @@ func TestStripeWebhook_AsksForRedeliveryWhenItCannotLookOrStore(t *testing.T) {
 	}
 	for _, breakDown := range []func(){
 		func() { w.failStripeReads("/v1/refunds") },
-		func() { w.sim.Heal(); w.redis.Kill() },
+		func() { w.Sim.Heal(); w.Redis().Kill() },
 	} {
 		breakDown()
 		for _, d := range deliveries {

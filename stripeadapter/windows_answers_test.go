@@ -26,7 +26,7 @@ func TestWindow11_FreshErrorInDoubtProvesNothing(t *testing.T) {
 	w.wantStripeWrites(3)
 	w.wantLedgerState("K", idem.Sent)
 
-	w.sim.RunLate()
+	w.Sim.RunLate()
 	w.pollToTheEnd("K").want("succeeded")
 	w.wantRefunds(charge, 3000)
 }
@@ -57,7 +57,7 @@ func TestWindow12_NoLibraryResendsUnseen(t *testing.T) {
 	w.wantStripeWrites(1)
 	w.wantLedgerState("K", idem.Sent)
 
-	w.sim.RunLate()
+	w.Sim.RunLate()
 	w.pollToTheEnd("K").want("succeeded")
 	w.wantRefunds(charge, 3000)
 }
@@ -70,7 +70,7 @@ func TestWindow13_Stored500StaysPendingUntilItRuns(t *testing.T) {
 	w.refund("K", charge, 3000).want("unavailable")
 	w.pollToTheEnd("K").want("pending")
 
-	w.clock.advance(7 * day)
+	w.Advance(7 * day)
 	w.watch()
 	w.pollToTheEnd("K").want("pending")
 	w.wantNotified(idem.Stuck, "K")
@@ -80,7 +80,7 @@ func TestWindow13_Stored500StaysPendingUntilItRuns(t *testing.T) {
 		}
 	}
 
-	w.sim.RunLate()
+	w.Sim.RunLate()
 	w.pollToTheEnd("K").want("succeeded")
 	w.wantRefunds(charge, 3000)
 }
@@ -92,8 +92,8 @@ func TestWindow14_ReplayedBodyGivesOnlyItsID(t *testing.T) {
 	failedSince := func(key string) (charge string) {
 		charge = w.charge(10000)
 		refund := w.leaveUnstored(key, charge)
-		w.sim.SetRefundMetadata(refund, map[string]string{"chargeless_key": ""})
-		w.sim.SetRefundStatus(refund, "failed")
+		w.Sim.SetRefundMetadata(refund, map[string]string{"chargeless_key": ""})
+		w.Sim.SetRefundStatus(refund, "failed")
 		return charge
 	}
 
@@ -104,7 +104,7 @@ func TestWindow14_ReplayedBodyGivesOnlyItsID(t *testing.T) {
 	charge = failedSince("unfetched")
 	w.failStripeReads("/v1/refunds/re_")
 	w.refund("unfetched", charge, 3000).want("pending")
-	w.sim.Heal()
+	w.Sim.Heal()
 	w.getOperation("unfetched").wantFailedWith("x_refund_failed")
 	w.wantRefunds(charge, 3000)
 }
@@ -116,9 +116,9 @@ func TestWindow15_ResendAfterStripeForgotTheKey(t *testing.T) {
 	w.failRefundSends(stripesim.Fault{Drop: stripesim.DropAfter})
 	first := w.refund("K", charge, 3000).want("succeeded")
 
-	w.clock.advance(pastPruning)
+	w.Advance(pastPruning)
 	w.refund("K", charge, 3000).wantReplayOf(first)
-	w.wipe()
+	w.WipeRedis()
 	w.refund("K", charge, 3000).wantReplayOf(first)
 	w.wantStripeWrites(1)
 
@@ -132,7 +132,7 @@ func TestWindow16_NotFoundIsStored(t *testing.T) {
 	first := w.refund("K", "ch_late", 3000).want("not_found")
 	w.getOperation("K").wantFailedWith("x_not_found")
 
-	charge := w.sim.AddCharge(stripesim.Charge{ID: "ch_late", Customer: w.sim.AddCustomer(stripesim.Customer{})})
+	charge := w.Sim.AddCharge(stripesim.Charge{ID: "ch_late", Customer: w.Sim.AddCustomer(stripesim.Customer{})})
 	w.refund("K", charge, 3000).wantReplayOf(first)
 	w.wantRefunds(charge)
 
@@ -188,10 +188,10 @@ func TestWindow18_Stripes401And403Are503(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 
-	w.sim.RevokeKey()
+	w.Sim.RevokeKey()
 	w.refund("K", charge, 3000).want("unavailable")
-	w.sim.RestoreKey()
-	w.sim.Deny("charge_write")
+	w.Sim.RestoreKey()
+	w.Sim.Deny("charge_write")
 	w.refund("K", charge, 3000).want("unavailable")
 	w.wantLedgerState("K", idem.Claimed)
 	w.locked(func() {
@@ -200,7 +200,7 @@ func TestWindow18_Stripes401And403Are503(t *testing.T) {
 		}
 	})
 
-	w.sim.Allow("charge_write")
+	w.Sim.Allow("charge_write")
 	w.pollToTheEnd("K").want("succeeded")
 	w.wantRefunds(charge, 3000)
 }
@@ -208,7 +208,7 @@ func TestWindow18_Stripes401And403Are503(t *testing.T) {
 func TestWindow19_NewSettingsResendTheStoredParameters(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(s *settings) { s.account.Mapping.ConnectRefunds = mapping.ReverseTransfer })
-	charge := w.sim.AddCharge(stripesim.Charge{Customer: w.sim.AddCustomer(stripesim.Customer{}), Transfer: true})
+	charge := w.Sim.AddCharge(stripesim.Charge{Customer: w.Sim.AddCustomer(stripesim.Customer{}), Transfer: true})
 	w.leaveInDoubt("K", charge)
 
 	deployed := w.newReplica(t, func(s *settings) { s.account.Mapping.ConnectRefunds = mapping.PlatformPays })
@@ -237,7 +237,7 @@ func TestWindow19_UnreadableRecordIsNeverNone(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	charge := w.charge(10000)
-	if err := w.redis.Client().HSet(t.Context(), testNamespace+":op:K", "format", "2").Err(); err != nil {
+	if err := w.Redis().Client().HSet(t.Context(), testNamespace+":op:K", "format", "2").Err(); err != nil {
 		t.Fatal(err)
 	}
 
@@ -252,8 +252,8 @@ func TestWindow20_NoLateSendDoublesAHandRefund(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 	w.leaveInDoubt("K", charge)
-	w.clock.advance(day)
-	w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 3000})
+	w.Advance(day)
+	w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 3000})
 
 	w.pollToTheEnd("K").want("pending")
 	w.refund("K", charge, 3000).want("unavailable")

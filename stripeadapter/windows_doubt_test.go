@@ -23,13 +23,13 @@ func (w *world) leaveDelayed(charge string) (arrive func() (status int)) {
 
 // delayed returns a way to let the first POST to path, which was lost, arrive after all.
 func (w *world) delayed(path string) (arrive func() (status int)) {
-	lost := w.sim.RequestsTo(http.MethodPost, path)[0]
-	w.sim.ResetRequests()
+	lost := w.Sim.RequestsTo(http.MethodPost, path)[0]
+	w.Sim.ResetRequests()
 	return func() int {
 		r := httptest.NewRequest(http.MethodPost, lost.Path, strings.NewReader(lost.Form.Encode()))
 		r.Header = lost.Header
 		answer := httptest.NewRecorder()
-		w.sim.ServeHTTP(answer, r)
+		w.Sim.ServeHTTP(answer, r)
 		return answer.Code
 	}
 }
@@ -39,14 +39,14 @@ func TestWindow30_LostSendIsFencedAndThenDoesNothing(t *testing.T) {
 	for name, endDoubt := range map[string]func(*world){
 		"by a poll":      func(w *world) { w.pollToTheEnd("K") },
 		"by the watcher": func(w *world) { w.watch() },
-		"by an operator": func(w *world) { _, _ = w.adapter.machine.Resolve(w.t.Context(), "K") },
+		"by an operator": func(w *world) { _, _ = w.adapter.machine.Resolve(w.t.Context(), "K", false) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, func(s *settings) { s.ledger.DailyLimits = map[string]int64{"USD": 3000} })
 			charge := w.charge(10000)
 			arrive := w.leaveDelayed(charge)
-			w.clock.advance(pastWindow)
+			w.Advance(pastWindow)
 
 			endDoubt(w)
 			w.wantLedgerState("K", idem.Refused)
@@ -70,13 +70,13 @@ func TestWindow30_NoFenceWithoutAReadInAPauseOrAfter23Hours(t *testing.T) {
 		w.pollToTheEnd("K").want("pending")
 		w.wantStripeWrites(0)
 	}
-	w.clock.advance(pastWindow)
+	w.Advance(pastWindow)
 	w.failStripeReads("/v1/refunds")
 	try()
-	w.sim.Heal()
+	w.Sim.Heal()
 
-	w.sim.FailNext(2, http.MethodGet, "/v1/charges", stripesim.Rejected(http.StatusNotFound, "resource_missing"))
-	w.clock.advance(time.Hour)
+	w.Sim.FailNext(2, http.MethodGet, "/v1/charges", stripesim.Rejected(http.StatusNotFound, "resource_missing"))
+	w.Advance(time.Hour)
 	try()
 
 	paused := w.newReplica(t, func(s *settings) { s.ledger.Paused = true })
@@ -84,7 +84,7 @@ func TestWindow30_NoFenceWithoutAReadInAPauseOrAfter23Hours(t *testing.T) {
 	paused.adapter.Wait()
 	w.wantStripeWrites(0)
 
-	w.clock.advance(22*time.Hour - pastWindow)
+	w.Advance(22*time.Hour - pastWindow)
 	try()
 	w.wantNotified(idem.Stuck, "K")
 }
@@ -94,8 +94,8 @@ func TestWindow31_SendThatBeatsTheFenceDecides(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 	arrive := w.leaveDelayed(charge)
-	w.clock.advance(pastWindow)
-	w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+	w.Advance(pastWindow)
+	w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 		if r.Form.Get("charge") == "ch_chargeless_fence" {
 			arrive()
 		}
@@ -112,21 +112,21 @@ func TestWindow31_StoredResultThatWasNeverReadStopsEverything(t *testing.T) {
 	charge := w.charge(10000)
 	w.failRefundSends(stripesim.ServerError(stripesim.WorkLate))
 	w.refund("K", charge, 3000).want("unavailable")
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 
-	customer := w.sim.Charge(charge).Customer
-	w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
+	customer := w.Sim.Charge(charge).Customer
+	w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
 	w.pollToTheEnd("K").want("pending")
 	w.wantNotified(idem.Stuck, "K")
-	w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
+	w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
 	for range 2 { // inside the window, and after it
 		w.pollToTheEnd("K").want("pending")
-		w.clock.advance(pastWindow)
+		w.Advance(pastWindow)
 		w.watch()
 	}
 	w.wantOnlyFences(1)
 
-	w.sim.RunLate()
+	w.Sim.RunLate()
 	w.pollToTheEnd("K").want("succeeded")
 }
 
@@ -140,15 +140,15 @@ func TestWindow31_KilledBetweenTheFencesTwoRequests(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
 			charge, f := w.charge(10000), w.newFragileReplica()
-			arrive, customer := w.leaveDelayed(charge), w.sim.Charge(charge).Customer
-			w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
+			arrive, customer := w.leaveDelayed(charge), w.Sim.Charge(charge).Customer
+			w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
 			w.failRefundSends(stripesim.Fault{After: func() { f.killed.Store(true) }})
 			f.refund("K", charge, 3000).want("unavailable")
 			w.wantOnlyFences(1)
-			w.clock.advance(pastLease)
+			w.Advance(pastLease)
 
 			if tc.holdLifted {
-				w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
+				w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
 				w.refund("K", charge, 3000).want("unavailable")
 				wantField(t, "alerted", w.notified(idem.Stuck, "K"), false)
 			}
@@ -162,10 +162,10 @@ func TestWindow31_KilledBetweenTheFencesTwoRequests(t *testing.T) {
 func TestWindow32_FenceThatStripeDoesNotStoreProvesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.sim.SetStoresMissingCharge(false)
+	w.Sim.SetStoresMissingCharge(false)
 	charge := w.charge(10000)
 	arrive := w.leaveDelayed(charge)
-	w.clock.advance(pastWindow)
+	w.Advance(pastWindow)
 
 	for range 30 {
 		w.pollToTheEnd("K").want("pending")
@@ -181,10 +181,10 @@ func TestWindow32_FenceThatStripeDoesNotStoreProvesNothing(t *testing.T) {
 func TestWindow33_GuardThatAppearsInDoubtStopsTheResend(t *testing.T) {
 	t.Parallel()
 	hold := func(w *world, charge string) {
-		w.sim.SetCustomerMetadata(w.sim.Charge(charge).Customer, map[string]string{"chargeless_hold": "true"})
+		w.Sim.SetCustomerMetadata(w.Sim.Charge(charge).Customer, map[string]string{"chargeless_hold": "true"})
 	}
 	byHand := func(amount int64) func(*world, string) {
-		return func(w *world, charge string) { w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: amount}) }
+		return func(w *world, charge string) { w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: amount}) }
 	}
 	for name, tc := range map[string]struct {
 		meanwhile func(w *world, charge string)
@@ -195,7 +195,7 @@ func TestWindow33_GuardThatAppearsInDoubtStopsTheResend(t *testing.T) {
 		"a whole refund by hand": {byHand(10000), "x_refunded_meanwhile"},
 		"a hold behind a state refusal": {func(w *world, charge string) {
 			hold(w, charge)
-			w.sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "lost"})
+			w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "lost"})
 		}, "merchant_hold"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -203,7 +203,7 @@ func TestWindow33_GuardThatAppearsInDoubtStopsTheResend(t *testing.T) {
 			w := newWorld(t)
 			charge := w.charge(10000)
 			arrive := w.leaveDelayed(charge)
-			w.clock.advance(time.Minute)
+			w.Advance(time.Minute)
 			tc.meanwhile(w, charge)
 
 			w.pollToTheEnd("K").wantFailedWith(tc.want)
@@ -215,9 +215,9 @@ func TestWindow33_GuardThatAppearsInDoubtStopsTheResend(t *testing.T) {
 
 func (w *world) leaveCancellationInDoubt(subscription string, atPeriodEnd bool) {
 	w.t.Helper()
-	w.sim.FailNext(1, map[bool]string{true: http.MethodPost, false: http.MethodDelete}[atPeriodEnd], "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
+	w.Sim.FailNext(1, map[bool]string{true: http.MethodPost, false: http.MethodDelete}[atPeriodEnd], "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
 	w.cancel("K", subscription, atPeriodEnd).want("unavailable")
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 }
 
 func TestWindow34_CancellationInDoubtIsResentOnAPoll(t *testing.T) {
@@ -226,11 +226,11 @@ func TestWindow34_CancellationInDoubtIsResentOnAPoll(t *testing.T) {
 		w := newWorld(t)
 		subscription := w.subscription()
 		w.leaveCancellationInDoubt(subscription, atPeriodEnd)
-		w.clock.advance(pastWindow)
+		w.Advance(pastWindow)
 		w.watch()
 		w.wantStripeWrites(0)
 		wantField(t, "alerted before a poll had its chance", w.notified(idem.Stuck, "K"), false)
-		w.clock.advance(22 * time.Hour)
+		w.Advance(22 * time.Hour)
 		w.watch()
 		w.wantNotified(idem.Stuck, "K")
 
@@ -243,24 +243,24 @@ func TestWindow34_CancellationInDoubtIsResentOnAPoll(t *testing.T) {
 func TestWindow34_NotOnceItIsNoLongerWhatTheCustomerAskedToCancel(t *testing.T) {
 	t.Parallel()
 	for name, meanwhile := range map[string]func(w *world, id string){
-		"a renewal":        func(w *world, id string) { w.sim.RunBilling(w.sim.Subscription(id).PeriodEnd.Add(2 * time.Hour)) },
-		"a change of plan": func(w *world, id string) { w.sim.ChangePlan(id, w.sim.AddPrice(stripesim.Price{Amount: 100})) },
-		"a resumption":     func(w *world, id string) { w.sim.CancelSubscription(id, true); w.sim.ResumeSubscription(id) },
+		"a renewal":        func(w *world, id string) { w.Sim.RunBilling(w.Sim.Subscription(id).PeriodEnd.Add(2 * time.Hour)) },
+		"a change of plan": func(w *world, id string) { w.Sim.ChangePlan(id, w.Sim.AddPrice(stripesim.Price{Amount: 100})) },
+		"a resumption":     func(w *world, id string) { w.Sim.CancelSubscription(id, true); w.Sim.ResumeSubscription(id) },
 		"a hold": func(w *world, id string) {
-			w.sim.SetCustomerMetadata(w.sim.Subscription(id).Customer, map[string]string{"chargeless_hold": "true"})
+			w.Sim.SetCustomerMetadata(w.Sim.Subscription(id).Customer, map[string]string{"chargeless_hold": "true"})
 		},
-		"23 hours": func(w *world, _ string) { w.clock.advance(23*time.Hour - pastWindow) },
+		"23 hours": func(w *world, _ string) { w.Advance(23*time.Hour - pastWindow) },
 	} {
-		for _, stored := range []string{"this release", "the first release"} {
+		for _, stored := range []string{"this release", "version 0.1.0"} {
 			t.Run(name+", stored by "+stored, func(t *testing.T) {
 				t.Parallel()
 				w := newWorld(t)
 				subscription := w.subscription()
 				w.leaveCancellationInDoubt(subscription, true)
 				if stored != "this release" {
-					w.redis.Client().HDel(t.Context(), testNamespace+":op:K", "snapshot", "send_window", "sent_with")
+					w.Redis().Client().HDel(t.Context(), testNamespace+":op:K", "snapshot", "send_window", "sent_with")
 				}
-				w.clock.advance(pastWindow)
+				w.Advance(pastWindow)
 				meanwhile(w, subscription)
 
 				w.pollToTheEnd("K").want("pending")
@@ -273,22 +273,22 @@ func TestWindow34_NotOnceItIsNoLongerWhatTheCustomerAskedToCancel(t *testing.T) 
 
 func TestWindow34_CancellationThatAGuardKeepsFromBeingResentIsFenced(t *testing.T) {
 	t.Parallel()
-	resume := func(w *world, id string) { w.sim.CancelSubscription(id, true); w.sim.ResumeSubscription(id) }
+	resume := func(w *world, id string) { w.Sim.CancelSubscription(id, true); w.Sim.ResumeSubscription(id) }
 	hold := func(w *world, id string) {
-		w.sim.SetCustomerMetadata(w.sim.Subscription(id).Customer, map[string]string{"chargeless_hold": "true"})
+		w.Sim.SetCustomerMetadata(w.Sim.Subscription(id).Customer, map[string]string{"chargeless_hold": "true"})
 	}
 	for want, meanwhile := range map[contract.Code]func(*world, string){"x_subscription_changed": resume, "merchant_hold": hold} {
 		w := newWorld(t)
 		subscription := w.subscription()
-		w.sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
+		w.Sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
 		w.cancel("K", subscription, true).want("unavailable")
 		arrive := w.delayed("/v1/subscriptions/")
-		w.clock.advance(pastWindow)
+		w.Advance(pastWindow)
 		meanwhile(w, subscription)
 		w.watch()
 		w.wantStripeWrites(0)
 
-		w.clock.advance(2 * time.Hour)
+		w.Advance(2 * time.Hour)
 		w.watch()
 		w.wantOnlyFences(2)
 		w.getOperation("K").wantFailedWith(want)
@@ -302,11 +302,11 @@ func TestWindow34_CancellationAtOnceIsNeverFenced(t *testing.T) {
 	w := newWorld(t)
 	subscription := w.subscription()
 	w.leaveCancellationInDoubt(subscription, false)
-	w.clock.advance(3 * time.Hour)
-	w.sim.ChangePlan(subscription, w.sim.AddPrice(stripesim.Price{Amount: 100}))
+	w.Advance(3 * time.Hour)
+	w.Sim.ChangePlan(subscription, w.Sim.AddPrice(stripesim.Price{Amount: 100}))
 
 	w.watch()
-	_, err := w.adapter.machine.Resolve(t.Context(), "K")
+	_, err := w.adapter.machine.Resolve(t.Context(), "K", false)
 	wantField(t, "resolved", err == nil, false)
 	w.wantStripeWrites(0)
 	w.wantLedgerState("K", idem.Sent)
@@ -322,18 +322,18 @@ func TestWindow34_FenceMustHoldTheReleaseOfASchedule(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w, subscription := newScheduledWorld(t)
-			customer := w.sim.Subscription(subscription).Customer
-			w.sim.FailNext(1, http.MethodPost, "/v1/subscription_schedules/", stripesim.Fault{Drop: stripesim.DropBefore})
+			customer := w.Sim.Subscription(subscription).Customer
+			w.Sim.FailNext(1, http.MethodPost, "/v1/subscription_schedules/", stripesim.Fault{Drop: stripesim.DropBefore})
 			w.cancel("K", subscription, true).want("unavailable")
 			arrive := w.delayed("/v1/subscription_schedules/")
 			if tc.released {
 				arrive()
-				w.sim.ResetRequests()
+				w.Sim.ResetRequests()
 			}
-			w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
+			w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
 
 			for range 2 {
-				w.clock.advance(3 * time.Hour)
+				w.Advance(3 * time.Hour)
 				w.watch()
 			}
 			w.wantOnlyFences(tc.fences)
@@ -342,7 +342,7 @@ func TestWindow34_FenceMustHoldTheReleaseOfASchedule(t *testing.T) {
 				wantField(t, "the late release's status", arrive(), http.StatusBadRequest)
 				return
 			}
-			w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
+			w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
 			w.pollToTheEnd("K").want("succeeded")
 		})
 	}
@@ -352,7 +352,7 @@ func TestWindow34_NotDuringAPause(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.leaveCancellationInDoubt(w.subscription(), false)
-	w.clock.advance(pastWindow)
+	w.Advance(pastWindow)
 	paused := w.newReplica(t, func(s *settings) { s.ledger.Paused = true })
 	paused.getOperation("K").want("pending")
 	paused.adapter.Wait()
@@ -364,18 +364,18 @@ func TestWindow35_ReplacedCommentIsFoundInTheEvent(t *testing.T) {
 	w := newWorld(t)
 	subscription := w.subscription()
 	w.newFragileReplica().killBefore(outcomeWrite).cancel("K", subscription, false).want("unavailable")
-	w.sim.ReplaceComment(subscription, "churned")
-	w.clock.advance(pastLease)
+	w.Sim.ReplaceComment(subscription, "churned")
+	w.Advance(pastLease)
 
 	// Neither a failed list nor one that is behind shows that someone else did it.
-	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.BadGateway())
-	w.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{Reject: &stripesim.Error{Status: http.StatusOK, Body: `{"data":[]}`}})
+	w.Sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.BadGateway())
+	w.Sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.Fault{Reject: &stripesim.Error{Status: http.StatusOK, Body: `{"data":[]}`}})
 	w.pollToTheEnd("K").want("pending")
 	w.pollToTheEnd("K").want("pending")
 	w.pollToTheEnd("K").want("succeeded")
 	w.cancel("another", subscription, false).want("already_canceled")
 
-	w.wipe()
+	w.WipeRedis()
 	w.cancel("K", subscription, false).want("succeeded")
 	w.wantStripeWrites(1)
 }

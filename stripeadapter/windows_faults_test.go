@@ -233,34 +233,34 @@ func (s *standstill) duringCall(call func() reply, meanwhile func()) (answer rep
 // freezeStripeBefore holds the next such request just ahead of its endpoint.
 func (w *world) freezeStripeBefore(method, path string) *standstill {
 	s := newStandstill(w.t)
-	w.sim.FailNext(1, method, path, stripesim.Fault{Before: s.stand})
+	w.Sim.FailNext(1, method, path, stripesim.Fault{Before: s.stand})
 	return s
 }
 
 // freezeStripeAfter holds the answer to the next such request.
 func (w *world) freezeStripeAfter(method, path string) *standstill {
 	s := newStandstill(w.t)
-	w.sim.FailNext(1, method, path, stripesim.Fault{After: s.stand})
+	w.Sim.FailNext(1, method, path, stripesim.Fault{After: s.stand})
 	return s
 }
 
 // failRefundSends gives each fault to one POST /v1/refunds, in order.
 func (w *world) failRefundSends(faults ...stripesim.Fault) {
 	for _, fault := range faults {
-		w.sim.FailNext(1, http.MethodPost, "/v1/refunds", fault)
+		w.Sim.FailNext(1, http.MethodPost, "/v1/refunds", fault)
 	}
 }
 
 // failStripeReads makes every read under path a 502 until the simulator is healed.
 func (w *world) failStripeReads(path string) {
-	w.sim.FailNext(1<<20, http.MethodGet, path, stripesim.BadGateway())
+	w.Sim.FailNext(1<<20, http.MethodGet, path, stripesim.BadGateway())
 }
 
 // leaveClaimed leaves a refund of 3000 as a worker killed after its claim does.
 func (w *world) leaveClaimed(key, charge string) {
 	w.t.Helper()
 	w.newFragileReplica().killAfter(claimWrite).refund(key, charge, 3000).want("unavailable")
-	w.clock.advance(pastLease)
+	w.Advance(pastLease)
 	w.wantLedgerState(key, idem.Claimed)
 }
 
@@ -276,7 +276,7 @@ func (w *world) leaveInDoubt(key, charge string) {
 func (w *world) leaveUnstored(key, charge string) (refund string) {
 	w.t.Helper()
 	w.newFragileReplica().killBefore(outcomeWrite).refund(key, charge, 3000).want("unavailable")
-	w.clock.advance(pastLease)
+	w.Advance(pastLease)
 	w.wantLedgerState(key, idem.Sent)
 	return w.refundMadeBy(key).ID
 }
@@ -284,9 +284,9 @@ func (w *world) leaveUnstored(key, charge string) (refund string) {
 // leavePending leaves a refund of 3000 that Stripe has not settled.
 func (w *world) leavePending(key, charge string) (refund string) {
 	w.t.Helper()
-	w.sim.SetNextRefundStatus(charge, "pending")
+	w.Sim.SetNextRefundStatus(charge, "pending")
 	w.refund(key, charge, 3000).want("pending")
-	w.sim.SetNextRefundStatus(charge, "")
+	w.Sim.SetNextRefundStatus(charge, "")
 	return w.refundMadeBy(key).ID
 }
 
@@ -300,7 +300,7 @@ func (w *world) leaveSucceeded(key, charge string) (refund string) {
 // refundMadeBy is the one refund at Stripe that key made.
 func (w *world) refundMadeBy(key string) stripesim.Refund {
 	w.t.Helper()
-	made := slices.DeleteFunc(w.sim.AllRefunds(), func(r stripesim.Refund) bool { return r.IdempotencyKey != key })
+	made := slices.DeleteFunc(w.Sim.AllRefunds(), func(r stripesim.Refund) bool { return r.IdempotencyKey != key })
 	if len(made) != 1 {
 		w.t.Fatalf("key %q made %d refunds, want 1", key, len(made))
 	}
@@ -323,7 +323,7 @@ func (w *world) wantLedgerState(key string, want idem.State) idem.Record {
 // wantStripeWrites checks how many requests other than reads have reached Stripe.
 func (w *world) wantStripeWrites(want int) []stripesim.Request {
 	w.t.Helper()
-	writes := slices.DeleteFunc(w.sim.Requests(), func(r stripesim.Request) bool { return r.Method == http.MethodGet })
+	writes := slices.DeleteFunc(w.Sim.Requests(), func(r stripesim.Request) bool { return r.Method == http.MethodGet })
 	if len(writes) != want {
 		w.t.Fatalf("Stripe was sent %d writes, want %d: %+v", len(writes), want, writes)
 	}
@@ -353,7 +353,7 @@ func (r *replica) wantIncidents(want ...idem.Incident) {
 // wantCancellation checks a subscription at Stripe.
 func (w *world) wantCancellation(id, status string, atPeriodEnd bool) stripesim.Subscription {
 	w.t.Helper()
-	s := w.sim.Subscription(id)
+	s := w.Sim.Subscription(id)
 	if s.Status != status || s.CancelAtPeriodEnd != atPeriodEnd {
 		w.t.Fatalf("the subscription is %s with cancel_at_period_end=%t, want %s and %t", s.Status, s.CancelAtPeriodEnd, status, atPeriodEnd)
 	}

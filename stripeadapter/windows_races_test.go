@@ -28,7 +28,7 @@ func TestWindow21_TwoKeysRaceForOneCharge(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
 			charge := w.charge(tc.charged)
-			w.sim.SetNextRefundStatus(charge, tc.winner)
+			w.Sim.SetNextRefundStatus(charge, tc.winner)
 
 			lost := w.freezeStripeBefore(http.MethodPost, "/v1/refunds").duringCall(
 				func() reply { return w.refund("slow", charge, 3000) },
@@ -74,8 +74,8 @@ func TestWindow23_CustomerResumesAndIsNotCanceledAgain(t *testing.T) {
 	w := newWorld(t)
 	subscription := w.subscription()
 	w.newFragileReplica().killBefore(outcomeWrite).cancel("K", subscription, true).want("unavailable")
-	w.sim.ResumeSubscription(subscription)
-	w.clock.advance(pastLease)
+	w.Sim.ResumeSubscription(subscription)
+	w.Advance(pastLease)
 
 	w.pollToTheEnd("K").want("succeeded")
 	w.wantStripeWrites(1)
@@ -87,8 +87,8 @@ func TestWindow24_SuccessThatNobodySawIsRefusedNotReversed(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 	for key, refund := range map[string]string{"pending": w.leavePending("pending", charge), "unstored": w.leaveUnstored("unstored", charge)} {
-		w.sim.SetRefundStatus(refund, "succeeded")
-		w.sim.SetRefundStatus(refund, "failed")
+		w.Sim.SetRefundStatus(refund, "succeeded")
+		w.Sim.SetRefundStatus(refund, "failed")
 
 		w.pollToTheEnd(key).wantFailedWith("x_refund_failed")
 		w.refund(key, charge, 3000).want("x_refund_failed")
@@ -104,12 +104,12 @@ func TestWindow25_LosingRefreshReportsWhatIsStored(t *testing.T) {
 	w := newWorld(t)
 	charge, f := w.charge(10000), w.newFragileReplica()
 	refund := w.leavePending("K", charge)
-	w.sim.SetRefundStatus(refund, "succeeded")
+	w.Sim.SetRefundStatus(refund, "succeeded")
 
 	f.freezeBefore(outcomeWrite).duringCall(
 		func() reply { return f.getOperation("K") },
 		func() {
-			w.sim.SetRefundStatus(refund, "failed")
+			w.Sim.SetRefundStatus(refund, "failed")
 			w.getOperation("K").wantFailedWith("x_refund_failed")
 		}).wantFailedWith("x_refund_failed")
 	w.wantRefunds(charge, 3000)
@@ -120,14 +120,14 @@ func TestWindow26_ReversalAWeekLaterShowsInReads(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(3000)
 	first := w.refund("K", charge, 3000).want("succeeded")
-	w.clock.advance(7 * day)
-	failedAt := w.clock.now()
-	w.sim.SetRefundStatus(w.refundMadeBy("K").ID, "failed")
-	w.clock.advance(day)
+	w.Advance(7 * day)
+	failedAt := w.Now()
+	w.Sim.SetRefundStatus(w.refundMadeBy("K").ID, "failed")
+	w.Advance(day)
 
 	for _, listed := range [][]contract.Refund{
 		as[contract.Transaction](w.getTransaction(charge)).Refunds,
-		as[contract.Customer](w.getCustomer(w.sim.Charge(charge).Customer)).PriorRefunds,
+		as[contract.Customer](w.getCustomer(w.Sim.Charge(charge).Customer)).PriorRefunds,
 	} {
 		if len(listed) != 1 || listed[0].ReversedAt != contract.TimeOf(failedAt) || *listed[0].IdempotencyKey != "K" {
 			t.Errorf("listed %+v, want K reversed at %v", listed, failedAt)
@@ -144,11 +144,11 @@ func TestWindow26_ReversalAWeekLaterShowsInReads(t *testing.T) {
 func TestWindow27_RolledBackRecordRecoversFromTheStamp(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	charge, store, record := w.charge(10000), w.redis.Client(), testNamespace+":op:K"
+	charge, store, record := w.charge(10000), w.Redis().Client(), testNamespace+":op:K"
 	w.leaveClaimed("K", charge)
 	claimed := store.HGetAll(t.Context(), record).Val()
 	first := w.refund("K", charge, 3000).want("succeeded")
-	w.clock.advance(pastPruning)
+	w.Advance(pastPruning)
 
 	if err := store.HSet(t.Context(), record, claimed).Err(); err != nil {
 		t.Fatal(err)
@@ -169,8 +169,8 @@ func TestWindow28_WipedLedgerNeverSaysUnknownOfAnExecutedKey(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 	first := w.refund("K", charge, 3000).want("succeeded")
-	w.clock.advance(30 * day)
-	w.wipe()
+	w.Advance(30 * day)
+	w.WipeRedis()
 
 	w.getOperation("K").want("unavailable")
 	w.watch()
@@ -185,15 +185,15 @@ func TestWindow28_ResendNeedsNoRebuild(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 	first := w.refund("K", charge, 3000).want("succeeded")
-	w.clock.advance(pastPruning)
+	w.Advance(pastPruning)
 
-	w.wipe()
+	w.WipeRedis()
 	w.refund("K", charge, 2000).want("idempotency_conflict")
 	w.refund("K", charge, 3000).wantReplayOf(first)
 
 	// A reason that the stamp no longer gives back cannot conflict.
-	w.sim.SetRefundMetadata(w.refundMadeBy("K").ID, map[string]string{"chargeless_reason": ""})
-	w.wipe()
+	w.Sim.SetRefundMetadata(w.refundMadeBy("K").ID, map[string]string{"chargeless_reason": ""})
+	w.WipeRedis()
 	w.postRefundBody("K", refundBodyOf(charge, "3000", "duplicate")).wantReplayOf(first)
 	w.wantRefunds(charge, 3000)
 }
@@ -204,15 +204,15 @@ func TestWindow28_WipeInTheMiddleOfAnAttempt(t *testing.T) {
 	charge, f := w.charge(10000), w.newFragileReplica()
 	refund := func() reply { return f.refund("K", charge, 3000) }
 
-	f.freezeBefore(sentWrite).duringCall(refund, w.wipe).want("unavailable")
+	f.freezeBefore(sentWrite).duringCall(refund, w.WipeRedis).want("unavailable")
 	w.wantRefunds(charge)
-	f.freezeBefore(outcomeWrite).duringCall(refund, w.wipe).want("succeeded")
+	f.freezeBefore(outcomeWrite).duringCall(refund, w.WipeRedis).want("succeeded")
 	w.wantLedgerState("K", idem.Succeeded)
 
 	// Even a stamp older than any record is stored before it is reported.
-	w.clock.advance(100 * day)
-	w.wipe()
-	f.freezeBefore(outcomeWrite).duringCall(refund, w.wipe).want("succeeded")
+	w.Advance(100 * day)
+	w.WipeRedis()
+	f.freezeBefore(outcomeWrite).duringCall(refund, w.WipeRedis).want("succeeded")
 	w.wantLedgerState("K", idem.Succeeded)
 	w.wantRefunds(charge, 3000)
 }
@@ -220,7 +220,7 @@ func TestWindow28_WipeInTheMiddleOfAnAttempt(t *testing.T) {
 func TestWindow29_DryRunChecksAllAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	charge, subscription, store := w.charge(10000), w.subscription(), w.redis.Client()
+	charge, subscription, store := w.charge(10000), w.subscription(), w.Redis().Client()
 	before := store.DBSize(t.Context()).Val()
 
 	w.refund("", charge, 10000).want("would_succeed")

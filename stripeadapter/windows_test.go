@@ -36,7 +36,7 @@ func TestWindow01_RedisDownStopsMutationsAndNotReads(t *testing.T) {
 	w := newWorld(t)
 	charge, subscription := w.charge(10000), w.subscription()
 	w.leaveSucceeded("done", charge)
-	w.redis.Kill()
+	w.Redis().Kill()
 
 	w.refund("new", charge, 1000).want("unavailable")
 	w.refund("done", charge, 3000).want("unavailable")
@@ -75,7 +75,7 @@ func TestWindow03_KilledAfterTheClaimIsFinishedByAPoll(t *testing.T) {
 	w.getOperation("K").want("pending")
 	w.wantStripeWrites(0)
 
-	w.clock.advance(pastLease)
+	w.Advance(pastLease)
 	w.pollToTheEnd("K").want("succeeded")
 	w.wantRefunds(charge, 3000)
 }
@@ -87,7 +87,7 @@ func TestWindow03_ThreeFailedAttemptsAreFinishedByAPoll(t *testing.T) {
 	w.failStripeReads("/v1/refunds")
 	w.refund("K", charge, 3000).want("unavailable")
 	w.refund("K", charge, 3000).want("unavailable")
-	w.sim.Heal()
+	w.Sim.Heal()
 	w.failRefundSends(stripesim.RateLimited())
 	if limited := w.refund("K", charge, 3000).want("rate_limited"); limited.Header.Get("Retry-After") == "" {
 		t.Error("the 429 has no Retry-After")
@@ -103,7 +103,7 @@ func TestWindow03_UnsentWhenTheWindowClosesIsNotExecuted(t *testing.T) {
 	w := newWorld(t)
 	charge := w.charge(10000)
 	w.leaveClaimed("K", charge)
-	w.clock.advance(pastWindow)
+	w.Advance(pastWindow)
 
 	w.pollToTheEnd("K").wantFailedWith("x_not_executed")
 	w.refund("K", charge, 3000).want("x_not_executed")
@@ -119,7 +119,7 @@ func TestWindow04_KilledAfterSentResendsTheSameKey(t *testing.T) {
 	w.wantLedgerState("K", idem.Sent)
 	w.wantStripeWrites(0)
 
-	w.clock.advance(pastLease)
+	w.Advance(pastLease)
 	w.pollToTheEnd("K").want("succeeded")
 	w.wantRefunds(charge, 3000)
 	w.refundMadeBy("K")
@@ -148,7 +148,7 @@ func TestWindow05_UnstoredSuccessIsNotReported(t *testing.T) {
 	f.refund("K", charge, 3000).want("unavailable")
 	w.wantRefunds(charge, 3000)
 
-	w.clock.advance(pastLease)
+	w.Advance(pastLease)
 	f.refund("K", charge, 3000).want("succeeded")
 	w.wantStripeWrites(1)
 }
@@ -222,13 +222,13 @@ func TestWindow08_FrozenBeforeSentNeverSends(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	charge, f := w.charge(10000), w.newFragileReplica()
-	customer := w.sim.Charge(charge).Customer
+	customer := w.Sim.Charge(charge).Customer
 
 	f.freezeBefore(sentWrite).duringCall(
 		func() reply { return f.refund("K", charge, 3000) },
 		func() {
-			w.clock.advance(pastLease)
-			w.sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
+			w.Advance(pastLease)
+			w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
 			w.refund("K", charge, 3000).want("merchant_hold")
 		}).want("merchant_hold")
 	w.wantStripeWrites(0)
@@ -243,9 +243,9 @@ func TestWindow09_FrozenAfterSentChecksItsDeadline(t *testing.T) {
 	f.freezeAfter(sentWrite).duringCall(
 		func() reply { return f.refund("K", charge, 3000) },
 		func() {
-			w.clock.advance(pastLease)
+			w.Advance(pastLease)
 			w.refund("K", charge, 3000).want("succeeded")
-			w.clock.advance(pastPruning) // only the deadline now stands in the way
+			w.Advance(pastPruning) // only the deadline now stands in the way
 		}).want("succeeded")
 	w.wantStripeWrites(1)
 	w.wantRefunds(charge, 3000)
@@ -259,13 +259,13 @@ func TestWindow09_StaleHolderCannotClearTheSuccessorsDoubt(t *testing.T) {
 	f.freezeAfter(sentWrite).duringCall(
 		func() reply { return f.refund("K", charge, 3000) },
 		func() {
-			w.clock.advance(pastLease)
+			w.Advance(pastLease)
 			w.failRefundSends(stripesim.ServerError(stripesim.WorkLate))
 			w.refund("K", charge, 3000).want("unavailable")
 		}).want("unavailable")
 	w.wantLedgerState("K", idem.Sent)
 
-	w.sim.RunLate()
+	w.Sim.RunLate()
 	w.pollToTheEnd("K").want("succeeded")
 	w.wantRefunds(charge, 3000)
 }
@@ -274,9 +274,9 @@ func TestWindow09_SendOvertakenOnItsWayIsDeduplicated(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	charge, other, delayed := w.charge(10000), w.newReplica(t), newStandstill(t)
-	w.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+	w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 		if r.Is(http.MethodPost, "/v1/refunds") {
-			w.sim.Heal()
+			w.Sim.Heal()
 			delayed.stand()
 		}
 		return stripesim.Fault{}
@@ -286,7 +286,7 @@ func TestWindow09_SendOvertakenOnItsWayIsDeduplicated(t *testing.T) {
 	delayed.duringCall(
 		func() reply { return w.refund("K", charge, 3000) },
 		func() {
-			w.clock.advance(pastLease)
+			w.Advance(pastLease)
 			successor = other.refund("K", charge, 3000).want("succeeded")
 		}).wantReplayOf(successor)
 	w.wantStripeWrites(2)
@@ -310,11 +310,11 @@ func TestWindow10_StampIsFoundOnALaterPage(t *testing.T) {
 	charge := w.charge(3000 + stripeapi.PageSize)
 	w.leaveUnstored("K", charge)
 	for range stripeapi.PageSize {
-		w.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1})
+		w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1})
 	}
 
-	w.sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.Fault{})
-	w.sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.BadGateway())
+	w.Sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.Fault{})
+	w.Sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.BadGateway())
 	w.refund("K", charge, 3000).want("unavailable")
 	w.refund("K", charge, 3000).want("succeeded")
 	w.wantStripeWrites(1)

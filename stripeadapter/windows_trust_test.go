@@ -16,24 +16,21 @@ import (
 
 func newLimitedWorldOnRealRedis(t *testing.T) *world {
 	t.Helper()
-	w := newWorld(t, func(s *settings) { s.ledger.DailyLimits = map[string]int64{"USD": 7000} })
-	w.redis = redistest.StartReal(t)
-	w.replica = w.newReplica(t)
-	w.watch()
-	return w
+	server := redistest.StartReal(t)
+	return newWorld(t, func(s *settings) { s.redis, s.ledger.DailyLimits = server, map[string]int64{"USD": 7000} })
 }
 
 func (w *world) mustRedis(args ...any) {
 	w.t.Helper()
-	if err := w.redis.Client().Do(w.t.Context(), args...).Err(); err != nil {
+	if err := w.Redis().Client().Do(w.t.Context(), args...).Err(); err != nil {
 		w.t.Fatal(err)
 	}
 }
 
 // restartEverything restarts Redis from its last SAVE, and the replica too.
 func (w *world) restartEverything() {
-	w.redis.Kill()
-	w.redis.Restart()
+	w.Redis().Kill()
+	w.Redis().Restart()
 	w.replica = w.newReplica(w.t)
 }
 
@@ -43,7 +40,7 @@ func TestWindow36_RedisGoesBackAndEveryReplicaRestarts(t *testing.T) {
 	charge, subscription := w.charge(20000), w.subscription()
 	w.leaveSucceeded("kept", charge)
 	w.mustRedis("SAVE")
-	w.clock.advance(time.Second)
+	w.Advance(time.Second)
 	w.leaveSucceeded("lost", charge)
 	w.cancel("lost too", subscription, false).want("succeeded")
 	w.restartEverything()
@@ -60,7 +57,7 @@ func TestWindow36_RedisGoesBackAndEveryReplicaRestarts(t *testing.T) {
 	w.refund("within it", charge, 1000).want("succeeded")
 	w.getOperation("lost too").want("unavailable")
 
-	w.sim.Heal()
+	w.Sim.Heal()
 	w.watch()
 	w.getOperation("lost").want("succeeded")
 	w.getOperation("lost too").want("succeeded")
@@ -87,14 +84,14 @@ func TestWindow36_BackupLoadedIntoARunningRedis(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
-			store, control := w.redis.Client(), testNamespace+":control"
-			w.clock.advance(watcher.LateSends)
+			store, control := w.Redis().Client(), testNamespace+":control"
+			w.Advance(watcher.LateSends)
 			w.watch()
 			backup := store.HGetAll(t.Context(), control).Val()
-			w.clock.advance(2 * time.Minute)
+			w.Advance(2 * time.Minute)
 			w.leaveSucceeded("K", w.charge(10000))
 			w.watch()
-			w.wipe()
+			w.WipeRedis()
 			store.HSet(t.Context(), control, backup)
 			if restart {
 				w.replica = w.newReplica(t)
@@ -113,7 +110,7 @@ func TestWindow36_RoutineRestartCostsOneSweepAndNoAlert(t *testing.T) {
 	charge := w.charge(20000)
 	w.leaveSucceeded("K", charge)
 	w.leaveUnstored("in flight", charge)
-	if _, err := w.ledger.TakeWatch(t.Context(), time.Hour); err != nil { // by a replica that dies with Redis
+	if _, err := w.adapter.machine.TakeWatch(t.Context(), time.Hour); err != nil { // by a replica that dies with Redis
 		t.Fatal(err)
 	}
 	w.mustRedis("SAVE")
@@ -122,9 +119,9 @@ func TestWindow36_RoutineRestartCostsOneSweepAndNoAlert(t *testing.T) {
 		t.Errorf("the status is %+v, %v", status, err)
 	}
 
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	w.watch()
-	wantField(t, "calls", len(w.sim.Requests()), 2)
+	wantField(t, "calls", len(w.Sim.Requests()), 2)
 	w.getOperation("never received").want("unknown")
 	w.wantIncidents()
 }
@@ -143,7 +140,7 @@ func TestWindow37_AnotherAccountsAPIKeyIsNeverUsed(t *testing.T) {
 			w := newWorld(t)
 			execute(w)
 			wrong := w.newReplica(t, otherAccount)
-			w.sim.ResetRequests()
+			w.Sim.ResetRequests()
 
 			wrong.refund("new", w.charge(100), 100).want("unavailable").wantNaming("doctor")
 			wrong.refund("", w.charge(100), 100).want("unavailable")
@@ -164,7 +161,7 @@ func TestWindow37_RebuildUnderTheWrongAPIKeyIsMadeAgain(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.leaveSucceeded("K", w.charge(10000))
-	w.wipe()
+	w.WipeRedis()
 	wrong := w.newReplica(t, otherAccount)
 	wrong.watch()
 	w.wantLedgerComplete(true)
@@ -179,21 +176,21 @@ func TestWindow37_RotationWithBothAPIKeysInUseCostsOneRead(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.cancel("older", w.subscription(), false).want("succeeded")
-	w.clock.advance(time.Second)
+	w.Advance(time.Second)
 	refund := w.leaveSucceeded("K", w.charge(10000))
 	rotated := w.newReplica(t, func(s *settings) { s.account.APIKey = "sk_test_rotated" })
 
 	// An outage proves nothing, and one object that has gone does not either.
-	w.sim.FailNext(1, http.MethodGet, "/v1/refunds/"+refund, stripesim.BadGateway())
-	w.sim.FailNext(1, http.MethodGet, "/v1/refunds/"+refund, stripesim.Rejected(http.StatusNotFound, "resource_missing"))
+	w.Sim.FailNext(1, http.MethodGet, "/v1/refunds/"+refund, stripesim.BadGateway())
+	w.Sim.FailNext(1, http.MethodGet, "/v1/refunds/"+refund, stripesim.Rejected(http.StatusNotFound, "resource_missing"))
 	rotated.getOperation("new").want("unavailable")
 	rotated.getOperation("new").want("unknown")
-	w.sim.ResetRequests()
+	w.Sim.ResetRequests()
 	for range 3 {
 		rotated.getOperation("new").want("unknown")
 		w.getOperation("new").want("unknown")
 	}
-	wantField(t, "calls", len(w.sim.Requests()), 0)
+	wantField(t, "calls", len(w.Sim.Requests()), 0)
 	rotated.wantIncidents()
 }
 
@@ -203,28 +200,28 @@ func TestWindow38_TypedAndCopiedStampsChangeNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
-			w.sim.SetKeyOnDeleteEvents(keyOnDelete)
+			w.Sim.SetKeyOnDeleteEvents(keyOnDelete)
 			ours, charge := w.subscription(), w.charge(10000)
 			w.cancel("at period end", ours, true).want("succeeded")
 			w.cancel("at once", w.subscription(), false).want("succeeded")
 			w.leaveInDoubt("in doubt", charge)
-			w.clock.advance(time.Minute)
+			w.Advance(time.Minute)
 
 			for _, atPeriodEnd := range []bool{true, false} {
 				for _, key := range []string{"typed", "at%20once", "in%20doubt"} {
-					w.sim.CancelWithComment(w.subscription(), atPeriodEnd, "chargeless:"+key+" too_dear")
+					w.Sim.CancelWithComment(w.subscription(), atPeriodEnd, "chargeless:"+key+" too_dear")
 				}
 			}
-			w.sim.EndSubscription(ours)
-			w.sim.CancelSubscription(w.sim.Resubscribe(ours), true)
-			w.sim.AddRefund(stripesim.Refund{Charge: w.charge(3000), Metadata: map[string]string{"chargeless_key": "in doubt"}})
+			w.Sim.EndSubscription(ours)
+			w.Sim.CancelSubscription(w.Sim.Resubscribe(ours), true)
+			w.Sim.AddRefund(stripesim.Refund{Charge: w.charge(3000), Metadata: map[string]string{"chargeless_key": "in doubt"}})
 			w.watch()
 
 			w.wantLedgerState("typed", "")
 			wantField(t, "target", w.wantLedgerState("in doubt", idem.Sent).Request.TargetRef, charge)
 			wantField(t, "contradicted", w.notified(idem.Contradicted, "at period end") || w.notified(idem.Contradicted, "at once"), false)
 
-			w.wipe()
+			w.WipeRedis()
 			w.watch()
 			w.wantLedgerState("typed", "")
 			w.wantLedgerState("at once", idem.Succeeded)
@@ -239,8 +236,8 @@ func TestWindow39_RaisedSendWindowLeavesAClosedOneClosed(t *testing.T) {
 	charge, other := w.charge(10000), w.charge(10000)
 	w.leaveClaimed("claimed", charge)
 	w.leaveInDoubt("in doubt", other)
-	w.clock.advance(pastWindow)
-	w.sim.ResetRequests()
+	w.Advance(pastWindow)
+	w.Sim.ResetRequests()
 
 	raised := w.newReplica(t, func(s *settings) { s.ledger.SendWindow = 12 * time.Hour })
 	raised.refund("claimed", charge, 3000).want("x_not_executed")
@@ -274,18 +271,18 @@ func TestRefundThatComesBackForBankDetailsAlerts(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	charge := w.charge(10000)
-	w.sim.SetNextRefundStatus(charge, "requires_action")
+	w.Sim.SetNextRefundStatus(charge, "requires_action")
 	w.refund("K", charge, 3000).want("pending")
 	refund := w.refundMadeBy("K").ID
 	w.getOperation("K").want("pending")
-	w.sim.SetRefundStatus(refund, "succeeded")
+	w.Sim.SetRefundStatus(refund, "succeeded")
 	w.getOperation("K").want("succeeded")
 	wantField(t, "alerted", w.notified(idem.ActionRequired, "K"), false)
 
-	w.clock.advance(3 * day)
+	w.Advance(3 * day)
 	w.watch()
-	w.sim.SetRefundStatus(refund, "requires_action")
-	w.clock.advance(watcher.SweepEvery)
+	w.Sim.SetRefundStatus(refund, "requires_action")
+	w.Advance(watcher.SweepEvery)
 	w.watch()
 	w.wantNotified(idem.ActionRequired, "K")
 	w.wantLedgerState("K", idem.Succeeded)

@@ -12,11 +12,8 @@ import (
 	"time"
 
 	"stripe-provider/contract"
-	"stripe-provider/idem"
-	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/ops/reconcile"
 	"stripe-provider/internal/setup/caller"
-	"stripe-provider/stripeadapter"
 )
 
 // outcome is a refund or a cancellation, as Chargeless reports it.
@@ -80,12 +77,7 @@ func (d *demo) reconcile(ctx context.Context) {
 	if d.err != nil {
 		return
 	}
-	ledger := d.cfg.Ledger
-	report, err := reconcile.Run(ctx, reconcile.Config{
-		Account: stripeadapter.NewAccount(d.cfg.Account), Ledger: idem.NewLedger(ledger),
-		Inbox: inbox.New(inbox.Config{Redis: ledger.Redis, Namespace: ledger.Namespace}),
-		Since: time.Now().Add(-day), Now: time.Now(), SendWindow: ledger.SendWindow, Retention: ledger.Retention,
-	})
+	report, err := reconcile.Run(ctx, d.parts.Reconciliation(time.Now().Add(-day), time.Now()))
 	if d.err = err; err != nil {
 		return
 	}

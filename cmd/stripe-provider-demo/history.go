@@ -116,7 +116,7 @@ func (h history) playOpen(ctx context.Context) {
 	h.sim.FailNext(1, http.MethodPost, "/v1/refunds", stripesim.ServerError(stripesim.WorkNone))
 	key, _ := h.refund(ctx, h.order(stripesim.Charge{Amount: amount.AmountMinor}), amount, http.StatusServiceUnavailable)
 	if h.clock.setBack(3 * time.Hour); h.err == nil {
-		h.err = audit.New(h.cfg.Ledger).Note(ctx, audit.Actor{Name: consoleName, Via: "console"}, key, "Asked Stripe's support whether this request ran.")
+		h.err = h.parts.Actions.Note(ctx, audit.Actor{Name: consoleName, Via: "console"}, key, "Asked Stripe's support whether this request ran.")
 	}
 }
 

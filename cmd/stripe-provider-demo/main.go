@@ -100,7 +100,7 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	defer embedded.Close()
 	redisURL := "redis://" + embedded.Addr()
-	client, err := redisconn.Open(redisURL, redisconn.Standalone)
+	client, err := redisconn.Open(redisURL, redisconn.Standalone, nil)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,6 @@ func run(ctx context.Context, out io.Writer) error {
 	// What differs from the defaults here is also in the line that invite prints.
 	cfg := server.Config{
 		ListenAddr: loopback(env.ListenAddr, "8080"), AdminAddr: loopback(env.AdminAddr, "9090"),
-		Redis: client, Namespace: namespace,
 		Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: logLevel})),
 		Account: stripeadapter.AccountConfig{
 			APIKey: apiKey, BaseURL: stripe.URL,
@@ -131,6 +130,7 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	d.parts = running.Parts
 	d.chargeless = caller.Client{BaseURL: "http://" + running.Addr.String(), Secret: signingSecret}
 
 	ctx, stop := context.WithCancel(ctx)

@@ -21,6 +21,7 @@ import (
 type demo struct {
 	out        io.Writer
 	cfg        server.Config
+	parts      *server.Parts
 	sim        *stripesim.Sim
 	clock      *clock
 	logLevel   *slog.LevelVar

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"stripe-provider/idem"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/console"
 	"stripe-provider/internal/server"
@@ -81,7 +82,7 @@ func TestConsole_HasItsOwnListenerOnlyWithUsers(t *testing.T) {
 
 func TestFindAndReport(t *testing.T) {
 	s := openShop(t, 0)
-	charge := s.sim.AddCharge(stripesim.Charge{Customer: s.sim.AddCustomer(stripesim.Customer{Email: "Ann@example.com"})})
+	charge := s.Sim.AddCharge(stripesim.Charge{Customer: s.Sim.AddCustomer(stripesim.Customer{Email: "Ann@example.com"})})
 	cli(t, words("call POST /v1/refunds --key paid --header X-SR-External-Ticket:9001", refundOf(charge, 1550)), 0)
 
 	cli(t, words("find ANN@example.com"), 0, "The customer was refunded", "refund 15.50 USD", "/test/payments/"+charge)
@@ -96,7 +97,7 @@ func TestFindAndReport(t *testing.T) {
 		t.Errorf("standard output is not the file alone:\n%s", file)
 	}
 	cli(t, words("report --month 11"), 2, "2026-11")
-	s.sim.RevokeKey()
+	s.Sim.RevokeKey()
 	if file := cli(t, words("report --since 1d --csv"), 1, "no file was made"); file != "" {
 		t.Errorf("without Stripe it wrote:\n%s", file)
 	}
@@ -105,7 +106,7 @@ func TestFindAndReport(t *testing.T) {
 func TestCommands_RecordWhoAndWhy(t *testing.T) {
 	s := openShop(t, 25*time.Hour)
 	for _, key := range []string{"one", "two"} {
-		s.sim.FailNext(1, "POST", "/v1/refunds", stripesim.ServerError(stripesim.WorkNone))
+		s.Sim.FailNext(1, "POST", "/v1/refunds", stripesim.ServerError(stripesim.WorkNone))
 		cli(t, words("call POST /v1/refunds --key", key, refundOf(s.charge(), 200)), 1)
 	}
 	cli(t, words("pause --reason audit --by olga"), 0)
@@ -124,7 +125,7 @@ func TestCommands_RecordWhoAndWhy(t *testing.T) {
 
 	settings := readSettings()
 	defer settings.close()
-	entries, err := audit.New(settings.ledger()).Recent(t.Context(), 10)
+	entries, err := audit.New(idem.NewLedger(settings.ledger())).Recent(t.Context(), 10)
 	var got []string
 	for _, e := range entries {
 		got = append(got, strings.Join([]string{string(e.Action), e.Key, e.Name, e.Via, e.Text}, "|"))
@@ -137,7 +138,7 @@ func TestCommands_RecordWhoAndWhy(t *testing.T) {
 		t.Error(cmp.Diff(want, got), err)
 	}
 
-	s.sim.FailNext(1, "POST", "/v1/refunds", stripesim.ApprovalRequired(http.StatusBadRequest))
+	s.Sim.FailNext(1, "POST", "/v1/refunds", stripesim.ApprovalRequired(http.StatusBadRequest))
 	cli(t, words("call POST /v1/refunds --key held", refundOf(s.charge(), 200)), 0, "pending")
 	cli(t, words("operations resolve held"), 1, "add --approval-closed")
 	cli(t, words("operations resolve held --approval-closed"), 0, "x_not_executed")

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stripe-provider/idem"
 	"stripe-provider/internal/printable"
 	"stripe-provider/internal/server"
 	"stripe-provider/internal/setup/doctor"
@@ -40,9 +39,10 @@ func doctorCommand() *cobra.Command {
 // examine skips the checks that need Stripe or Redis once that one has failed.
 func examine(ctx context.Context, s *settings, cfg server.Config) []doctor.Finding {
 	findings := []doctor.Finding{{
-		Level: doctor.OK, Check: "settings", Message: "The settings are valid, in " + s.mode() + " mode, with the ledger at " + cfg.Namespace,
+		Level: doctor.OK, Check: "settings", Message: "The settings are valid, in " + s.mode() + " mode, with the ledger at " + cfg.Ledger.Namespace,
 	}}
-	sample := s.survey(cfg.Account)
+	p := server.Build(cfg)
+	sample := s.survey(p.Account, cfg.Account.Mapping)
 	findings = append(findings, doctor.Stripe(ctx, sample.Account)...)
 	stripeWorks := !doctor.Failed(findings)
 	if stripeWorks {
@@ -52,9 +52,9 @@ func examine(ctx context.Context, s *settings, cfg server.Config) []doctor.Findi
 	if findings = append(findings, redis...); !reachable {
 		return findings
 	}
-	findings = append(findings, doctor.Ledger(ctx, idem.NewLedger(cfg.Ledger), cfg.Ledger.SendWindow)...)
+	findings = append(findings, doctor.Ledger(ctx, p.Ledger)...)
 	if stripeWorks {
-		findings = append(findings, doctor.Account(ctx, idem.NewMachine(idem.NewLedger(cfg.Ledger), sample.Account)))
+		findings = append(findings, doctor.Account(ctx, p.Machine))
 	}
 	return findings
 }
@@ -63,7 +63,7 @@ func checkRedis(ctx context.Context, cfg server.Config) (findings []doctor.Findi
 	if len(cfg.Inbox.Secrets) == 0 {
 		cfg.Inbox.MaxBytes = 0
 	}
-	return doctor.Redis(ctx, cfg.Redis, cfg.Namespace, cfg.Inbox.MaxBytes)
+	return doctor.Redis(ctx, cfg.Ledger.Redis, cfg.Ledger.Namespace, cfg.Inbox.MaxBytes)
 }
 
 func writeFindings(w io.Writer, findings []doctor.Finding, ok, asJSON bool) error {

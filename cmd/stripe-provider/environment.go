@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net"
 	"net/url"
 	"reflect"
@@ -11,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"stripe-provider/internal/ops/timespan"
 
 	"github.com/kelseyhightower/envconfig"
 	"github.com/redis/go-redis/v9"
@@ -192,20 +193,10 @@ func (s *settings) boolean(v variable) bool {
 }
 
 func (s *settings) duration(v variable, low, high time.Duration, bounds string) time.Duration {
-	d, err := parseDuration(v.value)
+	d, err := timespan.Duration(v.value)
 	s.require(err == nil, v, "is not a duration", "Give a number and a unit, such as 90s, 15m, 12h or 30d.")
 	s.require(low <= d && d <= high, v, "is out of range", "Use "+bounds+".")
 	return d
-}
-
-// parseDuration also takes whole days, as in 30d.
-func parseDuration(text string) (time.Duration, error) {
-	text = strings.ReplaceAll(strings.ToLower(text), " ", "")
-	if days, found := strings.CutSuffix(text, "d"); found {
-		n, err := strconv.ParseUint(days, 10, 16)
-		return time.Duration(n) * 24 * time.Hour, err
-	}
-	return time.ParseDuration(text)
 }
 
 // httpURL is nil if v is unset or wrong.
@@ -233,16 +224,15 @@ func (s *settings) address(v variable) string {
 	return addr
 }
 
-// parseTime reads a flag that gives a time, or how long ago it was.
+// parseTime reads a flag that gives a time, an age, or a UTC date, which stands for
+// its first instant. A flag that is not given is the zero time.
 func parseTime(flag, text string, now time.Time) (time.Time, error) {
-	text = strings.TrimSpace(text)
-	if ago, err := parseDuration(text); err == nil && ago >= 0 {
-		return now.Add(-ago), nil
+	if text == "" {
+		return time.Time{}, nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime} {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t, nil
-		}
+	span, err := timespan.Parse(text, now.UTC())
+	if err != nil {
+		return time.Time{}, usagef("--%s: %w", flag, err)
 	}
-	return time.Time{}, usageError{fmt.Errorf("--%s %q: give an age such as 36h or 7d, a UTC date such as 2026-10-01, or an RFC 3339 time", flag, text)}
+	return span.Start, nil
 }

@@ -90,6 +90,6 @@ func TestEnvironment_EverySecretReportsItsFile(t *testing.T) {
 
 func TestEnvironment_AFileMattersOnlyToTheCommandsThatUseIt(t *testing.T) {
 	s := openShop(t, 0)
-	setEnv(t, "STRIPE_API_KEY_FILE="+fileWith(t, "rk_test_1\n"), "REDIS_URL_FILE="+fileWith(t, s.redis.URL()+"\n"), "SIGNING_SECRET_FILE=missing")
+	setEnv(t, "STRIPE_API_KEY_FILE="+fileWith(t, "rk_test_1\n"), "REDIS_URL_FILE="+fileWith(t, s.Redis().URL()+"\n"), "SIGNING_SECRET_FILE=missing")
 	cli(t, words("pause"), 0, "Paused {stripe-provider:test}")
 }

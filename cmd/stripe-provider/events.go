@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/server"
 )
 
 // rendered is what the inbox's queries return.
@@ -23,11 +24,11 @@ type rendered interface {
 func inboxCommand(cmd *cobra.Command, query func(in *inbox.Inbox, args []string) (rendered, error)) *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, args []string) error {
-		client, namespace := s.openRedis()
-		if err := s.check(); err != nil {
+		p, err := s.build(server.Config{})
+		if err != nil {
 			return err
 		}
-		result, err := query(inbox.New(inbox.Config{Redis: client, Namespace: namespace}), args)
+		result, err := query(p.Inbox, args)
 		switch {
 		case err != nil:
 			return err
@@ -58,11 +59,14 @@ func eventsListCommand() *cobra.Command {
 	for _, narrowing := range []string{"type", "limit", "since", "until"} {
 		cmd.MarkFlagsMutuallyExclusive("open", narrowing)
 	}
-	return inboxCommand(cmd, func(in *inbox.Inbox, _ []string) (_ rendered, err error) {
+	return inboxCommand(cmd, func(in *inbox.Inbox, _ []string) (rendered, error) {
 		if *open {
 			return in.Open(cmd.Context())
 		}
-		if filter.Since, filter.Until, err = parseSpan("since", *since, "until", *until, time.Now()); err != nil {
+		var sinceErr, untilErr error
+		filter.Since, sinceErr = parseTime("since", *since, time.Now())
+		filter.Until, untilErr = parseTime("until", *until, time.Now())
+		if err := errors.Join(sinceErr, untilErr); err != nil {
 			return nil, err
 		}
 		if filter.Limit < 0 {

@@ -49,11 +49,11 @@ func TestEventsAndAlerts_FollowEventsRedactAndConsoleURL(t *testing.T) {
 
 	charge := s.charge()
 	cli(t, []string{"call", "POST", "/v1/refunds", refundOf(charge, 100), "--live", "--key", "a:b/c"}, 0, "succeeded")
-	s.sim.SetRefundStatus(s.sim.Refunds(charge)[0].ID, "failed")
+	s.Sim.SetRefundStatus(s.Sim.Refunds(charge)[0].ID, "failed")
 	cli(t, words("call GET /v1/transactions/"+charge), 0)
 	wantAlert("refund of 1.00 USD on "+charge+" was reversed", "/operations/a:b%2Fc")
 
-	s.sim.AddRefund(stripesim.Refund{Charge: charge, Metadata: map[string]string{"chargeless_key": "forgotten"}})
+	s.Sim.AddRefund(stripesim.Refund{Charge: charge, Metadata: map[string]string{"chargeless_key": "forgotten"}})
 	cli(t, words("reconcile"), 1, "missing_record")
 	wantAlert("missing_record, on 49.99 USD of "+charge, "/search?q="+charge)
 }

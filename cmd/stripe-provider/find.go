@@ -7,9 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/printable"
-	"stripe-provider/stripeadapter"
+	"stripe-provider/internal/server"
 )
 
 // indexBudget is how long find works on the index if no server has. The next run
@@ -29,19 +28,15 @@ func findCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, args []string) error {
-		ledger, account, events := s.ledger(), s.account(), s.inbox()
-		if err := s.check(); err != nil {
+		p, err := s.build(server.Config{Account: s.account(), Inbox: s.inbox()})
+		if err != nil {
 			return err
 		}
-		finder := lookup.New(lookup.Config{
-			Ledger: ledger, EventsRetention: events.Retention,
-			Stripe: stripeadapter.NewAccount(account).Client(), Mapping: account.Mapping, Dashboard: s.dashboard(),
-		})
 		indexing, cancel := context.WithTimeout(cmd.Context(), indexBudget)
-		_ = finder.Index(indexing) // the answer says what the index lacks
+		_ = p.Finder.Index(indexing) // the answer says what the index lacks
 		cancel()
 
-		result, err := finder.Find(cmd.Context(), strings.Join(args, " "))
+		result, err := p.Finder.Find(cmd.Context(), strings.Join(args, " "))
 		switch {
 		case err != nil:
 			return usageError{err}

@@ -13,10 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stripe-provider/idem"
 	"stripe-provider/internal/server"
 	"stripe-provider/internal/stripesim"
-	"stripe-provider/internal/testkit/redistest"
+	"stripe-provider/internal/testkit"
 )
 
 // cli runs a command line, checks its exit status and what it prints, and
@@ -54,19 +53,14 @@ func eventually(t testing.TB, what string, holds func() bool) {
 }
 
 // shop is a server in this process, and an environment that points at it.
-type shop struct {
-	sim   *stripesim.Sim
-	redis *redistest.Server
-}
+type shop struct{ *testkit.Rig }
 
 // openShop starts a server whose ledger's clock is behind by lag.
 func openShop(t *testing.T, lag time.Duration, pairs ...string) shop {
 	t.Helper()
-	s := shop{stripesim.New(stripesim.Options{}), redistest.Start(t)}
-	stripe := httptest.NewServer(s.sim)
-	t.Cleanup(stripe.Close)
+	s := shop{testkit.NewRig(t, testkit.Options{Clock: testkit.Running()})}
 	cfg, settings := serverSettings(t, append([]string{
-		"REDIS_URL=" + s.redis.URL(), "STRIPE_API_BASE=" + stripe.URL, "STRIPE_RATE_LIMIT=0",
+		"REDIS_URL=" + s.Redis().URL(), "STRIPE_API_BASE=" + s.StripeURL, "STRIPE_RATE_LIMIT=0",
 		"LISTEN_ADDR=127.0.0.1:0", "ADMIN_ADDR=127.0.0.1:0",
 	}, pairs...)...)
 	if err := settings.check(); err != nil {
@@ -80,14 +74,14 @@ func openShop(t *testing.T, lag time.Duration, pairs ...string) shop {
 	t.Cleanup(func() { _ = running.Wait(t.Context()) })
 	t.Setenv("LISTEN_ADDR", running.Addr.String())
 	eventually(t, "the ledger is complete", func() bool {
-		status, _ := idem.NewLedger(cfg.Ledger).Status(t.Context())
+		status, _ := running.Ledger.Status(t.Context())
 		return status.Complete
 	})
 	return s
 }
 
 func (s shop) charge() string {
-	return s.sim.AddCharge(stripesim.Charge{Customer: s.sim.AddCustomer(stripesim.Customer{})})
+	return s.Sim.AddCharge(stripesim.Charge{Customer: s.Sim.AddCustomer(stripesim.Customer{})})
 }
 
 func TestHelp_HasAnExampleForEveryCommand(t *testing.T) {
@@ -139,7 +133,7 @@ func TestCall(t *testing.T) {
 	cli(t, words("call POST /v1/refunds", strings.Replace(refundOf(charge, 100), "false", "true", 1)), 0, "would_succeed")
 	cli(t, words("call POST /v1/refunds", refundOf(charge, 100)), 2, "--live")
 	cli(t, words("call POST /v1/subscriptions/sub_1/cancel {}"), 2, "--live")
-	if n := len(s.sim.Refunds(charge)); n != 0 {
+	if n := len(s.Sim.Refunds(charge)); n != 0 {
 		t.Fatalf("%d refunds without --live", n)
 	}
 
@@ -147,7 +141,7 @@ func TestCall(t *testing.T) {
 		cli(t, words("call POST /v1/refunds --live", refundOf(charge, 100)), 0, "succeeded")
 	}
 	cli(t, words("call POST /v1/refunds --live --header Idempotency-Key:mine", refundOf(charge, 100)), 0, `"mine"`)
-	if n := len(s.sim.Refunds(charge)); n != 2 {
+	if n := len(s.Sim.Refunds(charge)); n != 2 {
 		t.Errorf("%d refunds, want one for the repeated command and one for the new key", n)
 	}
 }
@@ -170,9 +164,9 @@ func TestOperations(t *testing.T) {
 	paid, lost, late := s.charge(), s.charge(), s.charge()
 	cli(t, words("call POST /v1/refunds --key paid", refundOf(paid, 100)), 0)
 	cli(t, words("call POST /v1/refunds --key much", refundOf(paid, 9999)), 1)
-	s.sim.FailNext(1, "POST", "/v1/refunds", stripesim.ServerError(stripesim.WorkNone))
+	s.Sim.FailNext(1, "POST", "/v1/refunds", stripesim.ServerError(stripesim.WorkNone))
 	cli(t, words("call POST /v1/refunds --key lost", refundOf(lost, 200)), 1, "unavailable")
-	s.sim.FailNext(1, "POST", "/v1/refunds", stripesim.ServerError(stripesim.WorkLate))
+	s.Sim.FailNext(1, "POST", "/v1/refunds", stripesim.ServerError(stripesim.WorkLate))
 	cli(t, words("call POST /v1/refunds --key late", refundOf(late, 300)), 1, "unavailable")
 
 	for flags, want := range map[string]string{
@@ -205,17 +199,17 @@ func TestOperations(t *testing.T) {
 	}
 	cli(t, words("operations list"), 0, "refused (amount_exceeds_refundable)", "refund 99.99 USD")
 	cli(t, words("operations show lost"), 0, "refund 2.00 USD", "the send window has closed", "Stripe answered 500",
-		s.sim.RequestsTo("POST", "/v1/refunds")[1].ID, "https://dashboard.stripe.com/test/payments/"+lost)
+		s.Sim.RequestsTo("POST", "/v1/refunds")[1].ID, "https://dashboard.stripe.com/test/payments/"+lost)
 	cli(t, words("operations show never"), 1, "no such key")
 	cli(t, words("reconcile"), 1, "open_too_long")
 
-	s.sim.RunLate()
+	s.Sim.RunLate()
 	cli(t, words("operations resolve paid"), 1, "only a key in doubt")
 	cli(t, words("operations resolve late"), 1, "did execute")
 	cli(t, words("operations resolve lost"), 0, "x_not_executed")
 	cli(t, words("call GET /v1/operations/late"), 0, "succeeded")
 	cli(t, words("call POST /v1/refunds --key lost", refundOf(lost, 200)), 1, "x_not_executed")
-	if n := len(s.sim.Refunds(lost)); n != 0 {
+	if n := len(s.Sim.Refunds(lost)); n != 0 {
 		t.Errorf("a resolved key made %d refunds", n)
 	}
 }
@@ -224,7 +218,7 @@ func TestSandboxSeedThenCheck(t *testing.T) {
 	s := openShop(t, 0)
 	_, next, _ := strings.Cut(cli(t, words("sandbox seed"), 0), "stripe-provider ")
 	cli(t, words(next), 0, " 0 failed")
-	if got := s.sim.AllRefunds(); len(got) != 1 {
+	if got := s.Sim.AllRefunds(); len(got) != 1 {
 		t.Errorf("the run made %d refunds", len(got))
 	}
 
@@ -240,11 +234,11 @@ func TestCheck_SeedsItsOwnFixtures(t *testing.T) {
 	s := openShop(t, 0)
 	cli(t, words("check --seed"), 2, "--sandbox")
 	cli(t, words("check --sandbox --seed --customer cus_1"), 2, "customer")
-	if got := s.sim.RequestsTo("POST", "/v1/customers"); len(got) != 0 {
+	if got := s.Sim.RequestsTo("POST", "/v1/customers"); len(got) != 0 {
 		t.Fatalf("wrong usage seeded: %v", got)
 	}
 	cli(t, words("check --sandbox --seed"), 0, " 0 failed")
-	if got := s.sim.AllRefunds(); len(got) != 1 {
+	if got := s.Sim.AllRefunds(); len(got) != 1 {
 		t.Errorf("the run made %d refunds", len(got))
 	}
 }
@@ -265,7 +259,7 @@ func TestEventsAndReconcile_OnAQuietShop(t *testing.T) {
 	cli(t, words("events show none"), 1, "no such event")
 	cli(t, words("reconcile --since 2026-01-01"), 0, "No drift")
 
-	s.sim.AddRefund(stripesim.Refund{Charge: s.charge(), Metadata: map[string]string{"chargeless_key": "forgotten"}})
+	s.Sim.AddRefund(stripesim.Refund{Charge: s.charge(), Metadata: map[string]string{"chargeless_key": "forgotten"}})
 	cli(t, words("reconcile --csv"), 1, "drift,missing_record,4999,USD")
 	cli(t, words("reconcile --repair --json"), 0, `"severity": "repaired"`)
 	cli(t, words("operations show forgotten"), 0, "succeeded")
@@ -288,9 +282,9 @@ func TestProgress_SpeaksOnlyInALongRun(t *testing.T) {
 
 func TestDoctor(t *testing.T) {
 	s := openShop(t, 0)
-	s.sim.Deny("dispute_read")
+	s.Sim.Deny("dispute_read")
 	cli(t, words("doctor"), 1, "in test mode", "set Disputes to Read", "cannot be probed", "The ledger is complete")
-	if got := s.sim.RequestsTo("POST", "/"); len(got) > 0 {
+	if got := s.Sim.RequestsTo("POST", "/"); len(got) > 0 {
 		t.Errorf("doctor wrote to Stripe: %v", got)
 	}
 	t.Setenv("SEND_WINDOW", "1")

@@ -12,7 +12,7 @@ import (
 	"stripe-provider/idem"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
-	"stripe-provider/stripeadapter"
+	"stripe-provider/internal/server"
 )
 
 func operationsListCommand() *cobra.Command {
@@ -35,12 +35,13 @@ func operationsListCommand() *cobra.Command {
 		if stateErr != nil {
 			stateErr = usagef("--state %w", stateErr)
 		}
-		from, to, timeErr := parseSpan("since", *since, "older-than", *olderThan, now)
-		cfg := s.ledger()
-		if err := errors.Join(stateErr, timeErr, s.check()); err != nil {
+		from, fromErr := parseTime("since", *since, now)
+		to, toErr := parseTime("older-than", *olderThan, now)
+		p, err := s.build(server.Config{}, stateErr, fromErr, toErr)
+		if err != nil {
 			return err
 		}
-		records, more, err := lookup.New(lookup.Config{Ledger: cfg}).List(cmd.Context(), lookup.Filter{
+		records, more, err := p.Finder.List(cmd.Context(), lookup.Filter{
 			States: states, From: from, To: to, Limit: int(min(*limit, math.MaxInt32)),
 		})
 		if err != nil && !errors.Is(err, idem.ErrUnreadable) {
@@ -49,17 +50,6 @@ func operationsListCommand() *cobra.Command {
 		return errors.Join(writeOperations(cmd.OutOrStdout(), records, more, now, *asJSON), err)
 	})
 	return cmd
-}
-
-// parseSpan reads two time flags. One that is not given is the zero time.
-func parseSpan(fromFlag, fromText, toFlag, toText string, now time.Time) (from, to time.Time, err error) {
-	if fromText != "" {
-		from, err = parseTime(fromFlag, fromText, now)
-	}
-	if toText != "" && err == nil {
-		to, err = parseTime(toFlag, toText, now)
-	}
-	return from, to, err
 }
 
 func operationsShowCommand() *cobra.Command {
@@ -71,18 +61,18 @@ func operationsShowCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, args []string) error {
-		cfg := s.ledger()
-		if err := s.check(); err != nil {
+		p, err := s.build(server.Config{})
+		if err != nil {
 			return err
 		}
-		r, err := idem.NewLedger(cfg).Get(cmd.Context(), strings.TrimSpace(args[0]))
+		r, err := p.Ledger.Get(cmd.Context(), strings.TrimSpace(args[0]))
 		if err != nil {
 			return err
 		}
 		if r.State == "" {
-			return fmt.Errorf("the ledger %s has no such key", cfg.Namespace)
+			return fmt.Errorf("the ledger %s has no such key", p.Ledger.Config().Namespace)
 		}
-		return s.showOperation(cmd, cfg, r, *asJSON)
+		return showOperation(cmd, p, r, *asJSON)
 	})
 	return cmd
 }
@@ -98,11 +88,11 @@ func operationsNoteCommand() *cobra.Command {
 	}
 	by := actorFlag(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, args []string) error {
-		cfg := s.ledger()
-		if err := s.check(); err != nil {
+		p, err := s.build(server.Config{})
+		if err != nil {
 			return err
 		}
-		if err := audit.New(cfg).Note(cmd.Context(), by(), strings.TrimSpace(args[0]), strings.Join(args[1:], " ")); err != nil {
+		if err := p.Actions.Note(cmd.Context(), by(), strings.TrimSpace(args[0]), strings.Join(args[1:], " ")); err != nil {
 			return textUsage(err)
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "Noted")
@@ -125,13 +115,12 @@ func operationsResolveCommand() *cobra.Command {
 	asJSON, by, reason := jsonFlag(cmd), actorFlag(cmd), reasonFlag(cmd)
 	approvalClosed := cmd.Flags().Bool("approval-closed", false, "your word that the key's approval request at Stripe was rejected or has expired")
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, keys []string) error {
-		cfg, account := s.ledger(), s.account()
-		if err := s.check(); err != nil {
+		p, err := s.build(server.Config{Account: s.account()})
+		if err != nil {
 			return err
 		}
-		machine := idem.NewMachine(idem.NewLedger(cfg), stripeadapter.NewAccount(account))
 		resolve := func(key string) error {
-			r, err := audit.New(cfg).Resolve(cmd.Context(), by(), machine, audit.Resolution{Key: key, Reason: *reason, ApprovalClosed: *approvalClosed})
+			r, err := p.Actions.Resolve(cmd.Context(), by(), p.Machine, audit.Resolution{Key: key, Reason: *reason, ApprovalClosed: *approvalClosed})
 			if errors.Is(err, idem.ErrAwaitsApproval) {
 				err = fmt.Errorf("%w. Reject it in Stripe's Dashboard, then add --approval-closed", err)
 			}
@@ -141,7 +130,7 @@ func operationsResolveCommand() *cobra.Command {
 			if r.State != idem.Refused {
 				err = errors.Join(errors.New("the key did execute: Stripe holds its stamp, and the ledger now says so. Do not repeat it by hand"), err)
 			}
-			return errors.Join(err, s.showOperation(cmd, cfg, r, *asJSON))
+			return errors.Join(err, showOperation(cmd, p, r, *asJSON))
 		}
 		var failures []error
 		for i, key := range keys {

@@ -11,23 +11,30 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/printable"
+	"stripe-provider/internal/server"
 )
 
 // operation is a record as show and resolve print it. Its JSON is a promise.
 type operation struct {
 	lookup.Summary
 	WhyOpen   string        `json:"why_open,omitempty"`
+	NextStep  string        `json:"next_step"`
 	Dashboard string        `json:"dashboard_url,omitempty"`
 	Steps     []idem.Step   `json:"steps,omitempty"`
 	Actions   []audit.Entry `json:"actions,omitempty"`
 }
 
-func (s *settings) showOperation(cmd *cobra.Command, cfg idem.Config, r idem.Record, asJSON bool) error {
-	actions, err := audit.New(cfg).Of(cmd.Context(), r.Key)
-	op := operation{lookup.Summarize(r), idem.NewLedger(cfg).WhyOpen(r), s.dashboard().Target(r.Request).URL, r.Steps, actions}
+func showOperation(cmd *cobra.Command, p *server.Parts, r idem.Record, asJSON bool) error {
+	actions, err := p.Actions.Of(cmd.Context(), r.Key)
+	e := explain.Operation(explain.Facts{Record: r, NotedAt: audit.LastNote(actions), Now: p.Ledger.Now()})
+	op := operation{Summary: lookup.Summarize(r), NextStep: e.NextStep, Dashboard: p.Finder.Dashboard().Target(r.Request).URL, Steps: r.Steps, Actions: actions}
+	if r.State.Open() {
+		op.WhyOpen = e.Happened
+	}
 	return errors.Join(writeOperation(cmd.OutOrStdout(), op, asJSON), err)
 }
 
@@ -85,6 +92,7 @@ func writeOperation(w io.Writer, op operation, asJSON bool) error {
 	row("Refund", op.StripeID, op.Operation == contract.KindRefund)
 	row("Effective", op.EffectiveAt.UTC().Format(time.RFC3339), op.EffectiveAt != 0)
 	row("Reversed", op.ReversedAt.UTC().Format(time.RFC3339), op.ReversedAt != 0)
+	row("Next step", op.NextStep, true)
 	row("Dashboard", op.Dashboard, true)
 	for _, a := range op.Actions {
 		row("Operator", a.String(), true)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/server"
 )
 
 func pauseCommand() *cobra.Command {
@@ -36,15 +37,15 @@ func setPaused(paused bool, done string, cmd *cobra.Command) *cobra.Command {
 	by, reason := actorFlag(cmd), reasonFlag(cmd)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, _ []string) error {
-		cfg := s.ledger()
-		if err := s.check(); err != nil {
+		p, err := s.build(server.Config{})
+		if err != nil {
 			return err
 		}
-		status, err := audit.New(cfg).SetPaused(cmd.Context(), by(), paused, *reason)
+		status, err := p.Actions.SetPaused(cmd.Context(), by(), paused, *reason)
 		if err != nil {
 			return textUsage(err)
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), done, cfg.Namespace)
+		fmt.Fprintln(cmd.OutOrStdout(), done, p.Ledger.Config().Namespace)
 		if !status.Complete {
 			fmt.Fprintln(cmd.ErrOrStderr(), "No server has finished setting this ledger up. Check that the servers use this Redis, prefix, mode and account.")
 		}

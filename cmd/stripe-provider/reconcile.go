@@ -8,13 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stripe-provider/idem"
-	"stripe-provider/internal/alert"
-	"stripe-provider/internal/inbox"
-	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/console"
 	"stripe-provider/internal/ops/reconcile"
 	"stripe-provider/internal/printable"
-	"stripe-provider/stripeadapter"
+	"stripe-provider/internal/server"
 )
 
 func reconcileCommand() *cobra.Command {
@@ -36,26 +33,14 @@ func reconcileCommand() *cobra.Command {
 		if err == nil && (from.After(now) || from.Year() < 2010) {
 			err = usagef("--since must be between 2010 and now")
 		}
-		ledger, account := s.ledger(), s.account()
-		alerts := alert.New(alert.Config{Redis: ledger.Redis, Namespace: ledger.Namespace, URL: s.alertURL(), ConsoleURL: s.consoleURL()})
-		// No server will see a change that a repair has already stored.
-		ledger.Notify = func(change idem.Change, r idem.Record) {
-			if a, needed := alert.OfChange(change, r); needed {
-				alerts.Raise(a)
-			}
-		}
-		if err := errors.Join(err, s.check()); err != nil {
+		p, err := s.build(server.Config{Account: s.account(), AlertURL: s.alertURL(), Console: console.Config{URL: s.consoleURL()}}, err)
+		if err != nil {
 			return err
 		}
 
-		ctx, out := cmd.Context(), cmd.OutOrStdout()
-		report, err := reconcile.Run(ctx, reconcile.Config{
-			Account: stripeadapter.NewAccount(account), Ledger: idem.NewLedger(ledger), Notes: audit.New(ledger),
-			Inbox: inbox.New(inbox.Config{Redis: ledger.Redis, Namespace: ledger.Namespace}),
-			Since: from, Now: now, ConnectionID: s.ChargelessConnectionID.value,
-			SendWindow: ledger.SendWindow, Retention: ledger.Retention,
-			Repair: *repair, Progress: progress(cmd.ErrOrStderr(), time.Now),
-		})
+		ctx, out, cfg := cmd.Context(), cmd.OutOrStdout(), p.Reconciliation(from, now)
+		cfg.ConnectionID, cfg.Repair, cfg.Progress = s.ChargelessConnectionID.value, *repair, progress(cmd.ErrOrStderr(), time.Now)
+		report, err := reconcile.Run(ctx, cfg)
 		switch {
 		case err != nil:
 			return err
@@ -66,7 +51,9 @@ func reconcileCommand() *cobra.Command {
 		default:
 			err = report.WriteTable(out)
 		}
-		if err := errors.Join(report.Publish(ctx, ledger.Redis, ledger.Namespace, alerts), alerts.Flush(ctx)); err != nil {
+		// No server will see a change that a repair has already stored, so its alerts go from here.
+		ledger := p.Ledger.Config()
+		if err := errors.Join(report.Publish(ctx, ledger.Redis, ledger.Namespace, p.Alerts), p.Alerts.Flush(ctx)); err != nil {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The report is complete, but its metric or its alert did not go out:", printable.Line(err.Error()))
 		}
 		if err == nil && report.Drift > 0 {

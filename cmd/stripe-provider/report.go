@@ -8,7 +8,7 @@ import (
 
 	reports "stripe-provider/internal/ops/report"
 	"stripe-provider/internal/printable"
-	"stripe-provider/stripeadapter"
+	"stripe-provider/internal/server"
 )
 
 func reportCommand() *cobra.Command {
@@ -31,24 +31,18 @@ func reportCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("json", "csv")
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, _ []string) error {
 		now := time.Now()
-		for _, bound := range []*string{&query.Since, &query.Until} {
-			if age, err := parseDuration(*bound); err == nil {
-				*bound = now.Add(-age).Format(time.RFC3339)
-			}
-		}
 		period, err := query.Period(now)
 		if err != nil {
 			err = usageError{err}
 		}
-		ledger, account := s.ledger(), s.account()
-		if err := errors.Join(err, s.check()); err != nil {
+		p, err := s.build(server.Config{Account: s.account()}, err)
+		if err != nil {
 			return err
 		}
 
-		built := reports.Build(cmd.Context(), reports.Config{
-			Ledger: ledger, Stripe: stripeadapter.NewAccount(account).Client(), Mapping: account.Mapping,
-			Progress: progress(cmd.ErrOrStderr(), time.Now),
-		}, period, now)
+		cfg := p.Reports()
+		cfg.Progress = progress(cmd.ErrOrStderr(), time.Now)
+		built := reports.Build(cmd.Context(), cfg, period, now)
 		switch out := cmd.OutOrStdout(); {
 		case *asJSON:
 			err = printable.WriteJSON(out, built)

@@ -33,7 +33,7 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 			cfg.Log.Info("serving", "addr", running.Addr.String(), "admin_addr", running.AdminAddr.String(),
-				"mode", s.mode(), "ledger", cfg.Namespace, "version", buildInfo().Version)
+				"mode", s.mode(), "ledger", cfg.Ledger.Namespace, "version", buildInfo().Version)
 			if running.ConsoleAddr != nil {
 				cfg.Log.Info("serving the console", "console_addr", running.ConsoleAddr.String())
 			}

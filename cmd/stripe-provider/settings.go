@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -61,7 +62,7 @@ func (s *settings) openRedis() (client redis.UniversalClient, namespace string) 
 	known := slices.Contains([]string{"standalone", "sentinel", "cluster"}, mode)
 	if s.require(s.secret(s.RedisURL).value != "", s.RedisURL, "is not set", "Use your Redis's URL, such as redis://127.0.0.1:6379.") && known && s.redis == nil {
 		var err error
-		if s.redis, err = redisconn.OpenWithCA(s.RedisURL.value, redisconn.Mode(mode), s.redisCA()); err != nil {
+		if s.redis, err = redisconn.Open(s.RedisURL.value, redisconn.Mode(mode), s.redisCA()); err != nil {
 			s.require(false, s.RedisURL, "cannot be used: "+err.Error(), "See docs/settings.md for each mode's form.")
 		}
 	}
@@ -264,6 +265,16 @@ func (s *settings) server(log io.Writer) server.Config {
 		Console: s.console(), Dashboard: s.dashboard(),
 	}
 	cfg.Ledger.DailyLimits = s.dailyLimits()
-	cfg.Redis, cfg.Namespace = s.openRedis()
 	return cfg
+}
+
+// build returns the parts for a command, unless a setting is wrong. It adds the
+// ledger's settings to those in cfg, and reads no others: a mistake in a setting
+// that the command does not use must not stop it.
+func (s *settings) build(cfg server.Config, problems ...error) (*server.Parts, error) {
+	cfg.Ledger, cfg.Dashboard = s.ledger(), s.dashboard()
+	if err := errors.Join(append(problems, s.check())...); err != nil {
+		return nil, err
+	}
+	return server.Build(cfg), nil
 }

@@ -41,7 +41,7 @@ func serverSettings(t *testing.T, pairs ...string) (server.Config, *settings) {
 func TestSettings_ThreeVariablesAreEnough(t *testing.T) {
 	cfg, s := serverSettings(t)
 	got := []any{
-		s.check(), len(s.warnings), cfg.ListenAddr, cfg.AdminAddr, cfg.Namespace, cfg.Account.RateLimit, cfg.Account.BaseURL,
+		s.check(), len(s.warnings), cfg.ListenAddr, cfg.AdminAddr, cfg.Ledger.Namespace, cfg.Account.RateLimit, cfg.Account.BaseURL,
 		cfg.Ledger.SendWindow, cfg.Ledger.Retention, cfg.Ledger.DailyLimits == nil, cfg.Inbox.MaxBytes, cfg.Adapter.Currencies,
 	}
 	want := []any{
@@ -62,7 +62,7 @@ func TestSettings_AsPeoplePasteThem(t *testing.T) {
 		"EVENTS_MAX_BYTES=64 mib", "PAUSED=TRUE", "LOG_LEVEL=Warning", "LOG_FORMAT=Text",
 	)
 	got := []any{
-		s.check(), cfg.Account.APIKey, cfg.Account.RateLimit, cfg.Adapter.SigningSecrets, cfg.Namespace, cfg.ListenAddr,
+		s.check(), cfg.Account.APIKey, cfg.Account.RateLimit, cfg.Adapter.SigningSecrets, cfg.Ledger.Namespace, cfg.ListenAddr,
 		cfg.Adapter.PublicURL.String(), cfg.Account.BaseURL, cfg.Adapter.Currencies,
 		cfg.Ledger.DailyLimits, cfg.Ledger.SendWindow, cfg.Ledger.Retention, cfg.Inbox.MaxBytes, cfg.Ledger.Paused,
 	}

@@ -8,6 +8,7 @@ import (
 
 	"stripe-provider/internal/printable"
 	"stripe-provider/internal/setup/survey"
+	"stripe-provider/mapping"
 	"stripe-provider/stripeadapter"
 )
 
@@ -24,7 +25,8 @@ func surveyCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, s *settings, _ []string) error {
-		cfg := s.survey(s.account())
+		account := s.account()
+		cfg := s.survey(stripeadapter.NewAccount(account), account.Mapping) // it needs no Redis, and so no other part
 		if err := s.check(); err != nil {
 			return err
 		}
@@ -43,8 +45,8 @@ func surveyCommand() *cobra.Command {
 	return cmd
 }
 
-func (s *settings) survey(account stripeadapter.AccountConfig) survey.Config {
-	return survey.Config{Account: stripeadapter.NewAccount(account), Settings: survey.Settings{
-		Mapping: account.Mapping, Currencies: s.namedCurrencies(), DailyLimits: s.dailyLimits(),
+func (s *settings) survey(account *stripeadapter.Account, options mapping.Options) survey.Config {
+	return survey.Config{Account: account, Settings: survey.Settings{
+		Mapping: options, Currencies: s.namedCurrencies(), DailyLimits: s.dailyLimits(),
 	}}
 }

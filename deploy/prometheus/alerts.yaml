@@ -91,13 +91,21 @@ groups:
 
   - name: stripe-provider-money
     rules:
-      # The default SEND_WINDOW and five minutes. Raise it with that setting.
       - alert: StripeProviderKeyStuck
-        expr: max by (job, state) (stripe_provider_oldest_open_key_age_seconds{state=~"claimed|sent"}) > 20 * 60
+        expr: max by (job) (stripe_provider_stuck_keys) > 0
+        for: 5m
         labels: {severity: critical}
         annotations:
-          summary: A key is still {{ $labels.state }} after its send window. Do not repeat it by hand.
+          summary: A refund or a cancellation is in doubt, and needs a person. The console's overview gives the next step.
           runbook: docs/runbook.md#stripeproviderkeystuck
+
+      # The default SEND_WINDOW and five minutes. Raise it with that setting.
+      - alert: StripeProviderKeyUnsent
+        expr: max by (job) (stripe_provider_oldest_open_key_age_seconds{state="claimed"}) > 20 * 60
+        labels: {severity: critical}
+        annotations:
+          summary: A key that was never sent is still open after its send window, so the watcher cannot read Stripe.
+          runbook: docs/runbook.md#stripeproviderkeyunsent
 
       # This counter and the next start at 0, so increase() is enough.
       - alert: StripeProviderContradiction

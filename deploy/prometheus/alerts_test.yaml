@@ -177,24 +177,39 @@ tests:
               summary: Over 5% of reads take more than 3 s.
               runbook: docs/runbook.md#stripeproviderslowreads
 
-  - name: two replicas report one stuck key, and a pending one is not stuck
+  - name: two replicas report one stuck key
     interval: 1m
     input_series:
-      - series: stripe_provider_oldest_open_key_age_seconds{job="stripe-provider", instance="a", state="sent"}
-        values: 0+60x30
-      - series: stripe_provider_oldest_open_key_age_seconds{job="stripe-provider", instance="b", state="sent"}
+      - series: stripe_provider_stuck_keys{job="stripe-provider", instance="a"}
+        values: 0 1x30
+      - series: stripe_provider_stuck_keys{job="stripe-provider", instance="b"}
+        values: 0 1x30
+    alert_rule_test:
+      - {eval_time: 5m, alertname: StripeProviderKeyStuck, exp_alerts: []}
+      - eval_time: 7m
+        alertname: StripeProviderKeyStuck
+        exp_alerts:
+          - exp_labels: {job: stripe-provider, severity: critical}
+            exp_annotations:
+              summary: A refund or a cancellation is in doubt, and needs a person. The console's overview gives the next step.
+              runbook: docs/runbook.md#stripeproviderkeystuck
+
+  - name: a key stays unsent, and a pending one does not count
+    interval: 1m
+    input_series:
+      - series: stripe_provider_oldest_open_key_age_seconds{job="stripe-provider", instance="a", state="claimed"}
         values: 0+60x30
       - series: stripe_provider_oldest_open_key_age_seconds{job="stripe-provider", instance="a", state="pending"}
         values: 9000x30
     alert_rule_test:
-      - {eval_time: 20m, alertname: StripeProviderKeyStuck, exp_alerts: []}
+      - {eval_time: 20m, alertname: StripeProviderKeyUnsent, exp_alerts: []}
       - eval_time: 21m
-        alertname: StripeProviderKeyStuck
+        alertname: StripeProviderKeyUnsent
         exp_alerts:
-          - exp_labels: {job: stripe-provider, severity: critical, state: sent}
+          - exp_labels: {job: stripe-provider, severity: critical}
             exp_annotations:
-              summary: A key is still sent after its send window. Do not repeat it by hand.
-              runbook: docs/runbook.md#stripeproviderkeystuck
+              summary: A key that was never sent is still open after its send window, so the watcher cannot read Stripe.
+              runbook: docs/runbook.md#stripeproviderkeyunsent
 
   - name: one contradiction fires for an hour
     interval: 1m

@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"stripe-provider/internal/parallel"
+
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/redis/go-redis/v9"
 )
@@ -162,8 +164,12 @@ func (s *Sender) logOnce(ctx context.Context, a Alert) {
 func (s *Sender) Run(ctx context.Context) {
 	// Two loops, so that a slow webhook keeps no alert waiting in memory.
 	var loops sync.WaitGroup
-	loops.Go(func() { s.repeat(ctx, s.wakeStore, s.storeRaised, "alerts cannot be stored") })
-	loops.Go(func() { s.repeat(ctx, s.wakeDeliver, s.deliverDue, "alerts cannot be delivered") })
+	for _, loop := range []parallel.Loop{
+		{Name: "alerts cannot be stored", Log: s.log, Every: pollInterval, Wake: s.wakeStore, Step: parallel.Whole(s.storeRaised)},
+		{Name: "alerts cannot be delivered", Log: s.log, Every: pollInterval, Wake: s.wakeDeliver, Step: parallel.Whole(s.deliverDue)},
+	} {
+		loops.Go(func() { loop.Run(ctx) })
+	}
 	loops.Wait()
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalWriteTimeout)
@@ -177,29 +183,6 @@ func (s *Sender) Run(ctx context.Context) {
 // failure. What it could not deliver stays queued for any replica's Run.
 func (s *Sender) Flush(ctx context.Context) error {
 	return errors.Join(s.storeRaised(ctx), s.deliverDue(ctx))
-}
-
-// repeat logs only the first of a run of failures, and ignores wake during one.
-func (s *Sender) repeat(ctx context.Context, wake <-chan struct{}, step func(context.Context) error, logMessage string) {
-	for failing := false; ; {
-		err := step(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil && !failing {
-			s.log.WarnContext(ctx, logMessage, "cause", err)
-		}
-		woken := wake
-		if failing = err != nil; failing {
-			woken = nil
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-woken:
-		case <-time.After(pollInterval):
-		}
-	}
 }
 
 func (s *Sender) storeRaised(ctx context.Context) error {

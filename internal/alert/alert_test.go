@@ -18,6 +18,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"stripe-provider/internal/testkit"
 	"stripe-provider/internal/testkit/redistest"
 )
 
@@ -25,11 +26,11 @@ const secretPath = "/services/hush"
 
 // room is a chat room's webhook, and the Redis and clock of those who post to it.
 type room struct {
+	testkit.Clock
 	t      *testing.T
 	redis  *redistest.Server
 	server *httptest.Server
 	status atomic.Int32
-	ahead  atomic.Int64
 	posts  chan string
 	log    bytes.Buffer
 	logger *slog.Logger
@@ -59,12 +60,8 @@ func setup(t *testing.T) *room {
 }
 
 func (r *room) replica() *Sender {
-	return New(Config{Redis: r.redis.Client(), Namespace: "{shop:test}", URL: r.server.URL + secretPath, Log: r.logger, Now: r.now})
+	return New(Config{Redis: r.redis.Client(), Namespace: "{shop:test}", URL: r.server.URL + secretPath, Log: r.logger, Now: r.Now})
 }
-
-func (r *room) now() time.Time { return time.Unix(1_800_000_000, r.ahead.Load()) }
-
-func (r *room) pass(d time.Duration) { r.ahead.Add(int64(d)) }
 
 func (r *room) enqueue(s *Sender, a Alert) {
 	r.t.Helper()
@@ -117,7 +114,7 @@ func TestSender_RepeatsOnlyWhatAsksTo(t *testing.T) {
 	r := setup(t)
 	s := r.replica()
 	raise := func(after time.Duration) {
-		r.pass(after)
+		r.Advance(after)
 		r.enqueue(s, Alert{ID: "a", Text: "key refused", Repeat: time.Hour})
 		r.enqueue(s, Alert{ID: "b", Text: "reversed"})
 	}
@@ -138,14 +135,14 @@ func TestSender_BacksOffAndGivesUp(t *testing.T) {
 	r.enqueue(s, Alert{ID: "a", Text: "drift"})
 	r.flush(s, "drift")
 	for _, seconds := range []time.Duration{5, 5, 10, 20, 40, 80, 160, 320, 640, 900, 900} {
-		r.pass((seconds - 1) * time.Second)
+		r.Advance((seconds - 1) * time.Second)
 		r.flush(s)
-		r.pass(time.Second)
+		r.Advance(time.Second)
 		r.flush(s, "drift")
 	}
-	r.pass(giveUpAfter)
+	r.Advance(giveUpAfter)
 	r.flush(s, "drift")
-	r.pass(maxWait)
+	r.Advance(maxWait)
 	r.flush(s)
 	if !strings.Contains(r.log.String(), "alert given up") {
 		t.Errorf("giving up was not logged:\n%s", &r.log)
@@ -159,11 +156,11 @@ func TestSender_HonoursRetryAfter(t *testing.T) {
 	r.enqueue(s, Alert{ID: "a", Text: "drift"})
 	r.flush(s, "drift")
 	r.status.Store(http.StatusOK)
-	r.pass(119 * time.Second)
+	r.Advance(119 * time.Second)
 	r.flush(s)
-	r.pass(time.Second)
+	r.Advance(time.Second)
 	r.flush(s, "drift")
-	r.pass(maxWait)
+	r.Advance(maxWait)
 	r.flush(s)
 }
 
@@ -171,11 +168,11 @@ func TestSender_TakesOverFromADeadReplica(t *testing.T) {
 	r := setup(t)
 	dead, s := r.replica(), r.replica()
 	r.enqueue(dead, Alert{ID: "a", Text: "drift"})
-	if _, found, err := dead.queue.claim(t.Context(), r.now()); !found {
+	if _, found, err := dead.queue.claim(t.Context(), r.Now()); !found {
 		t.Fatalf("nothing claimed: %v", err)
 	}
 	r.flush(s)
-	r.pass(leaseTime)
+	r.Advance(leaseTime)
 	r.flush(s, "drift")
 }
 
@@ -224,7 +221,7 @@ func TestSender_BoundsWhatItKeeps(t *testing.T) {
 	r.enqueue(s, hourly)
 	r.flush(s, "key refused")
 	for i := range 10 {
-		r.pass(time.Second)
+		r.Advance(time.Second)
 		r.enqueue(s, Alert{ID: strconv.Itoa(i), Text: strconv.Itoa(i)})
 	}
 	r.flush(s, "0", "1", "9")
@@ -276,7 +273,7 @@ func TestSender_KeepsTheURLSecret(t *testing.T) {
 		s := r.replica()
 		s.webhook.url += suffix
 		r.enqueue(s, Alert{ID: "a" + suffix, Text: "drift"})
-		r.pass(giveUpAfter)
+		r.Advance(giveUpAfter)
 		err := s.Flush(t.Context())
 		if said := fmt.Sprint(err, &r.log); err == nil || strings.Contains(said, "hush") || strings.Contains(said, "127.0.0.1") {
 			t.Errorf("want a failure that hides the URL, got %s", said)

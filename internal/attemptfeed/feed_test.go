@@ -40,10 +40,10 @@ func attemptsFeed(t *testing.T, since time.Time, limit int, replicas ...replica)
 func TestAttemptTellsOfADeclineAndNotOfTheCard(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	charge := w.customersCharge(stripesim.Charge{Created: w.ago(time.Hour), Status: "failed", Description: "4242424242424242"})
-	at := contract.TimeOf(w.ago(time.Hour))
-	wantField(t, "attempts", w.page(sinceQuery(w.ago(day), 10)).Attempts, []contract.PaymentAttempt{{
-		AttemptRef: charge, UpdatedAt: at, CreatedAt: at, State: "failed", Amount: &contract.Money{AmountMinor: 4999, Currency: "USD"}, CustomerRef: new(w.sim.Charge(charge).Customer),
+	charge := w.customersCharge(stripesim.Charge{Created: w.Ago(time.Hour), Status: "failed", Description: "4242424242424242"})
+	at := contract.TimeOf(w.Ago(time.Hour))
+	wantField(t, "attempts", w.page(sinceQuery(w.Ago(day), 10)).Attempts, []contract.PaymentAttempt{{
+		AttemptRef: charge, UpdatedAt: at, CreatedAt: at, State: "failed", Amount: &contract.Money{AmountMinor: 4999, Currency: "USD"}, CustomerRef: new(w.Sim.Charge(charge).Customer),
 		PaymentMethod: new("card"), CardBrand: new("visa"), CardCountry: new("US"), FailureCode: new("card_declined"), DeclineCode: new("generic_decline"),
 	}})
 }
@@ -60,27 +60,27 @@ func TestAttemptsPageThroughTiesOnAnyReplica(t *testing.T) {
 			state := []contract.State{"succeeded", "failed", "pending"}[j%3]
 			// Stripe's order within a second is not that of the ids.
 			id := fmt.Sprintf("ch_%03dx%d", j*389%1000, i)
-			w.sim.AddCharge(stripesim.Charge{ID: id, Created: w.ago(crowd.ago), Status: string(state), Legacy: true})
-			want = append(want, attemptLine(w.ago(crowd.ago), id, state))
+			w.Sim.AddCharge(stripesim.Charge{ID: id, Created: w.Ago(crowd.ago), Status: string(state), Legacy: true})
+			want = append(want, attemptLine(w.Ago(crowd.ago), id, state))
 		}
 	}
 	slices.Sort(want)
 	other := w.newReplica(t)
 	for _, limit := range []int{115, 500} {
-		wantField(t, fmt.Sprint("pages of ", limit), attemptsFeed(t, w.ago(400*day), limit, w.replica, other), want)
+		wantField(t, fmt.Sprint("pages of ", limit), attemptsFeed(t, w.Ago(400*day), limit, w.replica, other), want)
 	}
-	wantField(t, "from a second itself", attemptsFeed(t, w.ago(day), 500, other), want[231:])
-	wantField(t, "from within that second", attemptsFeed(t, w.ago(day-time.Millisecond), 500, other), want[234:])
+	wantField(t, "from a second itself", attemptsFeed(t, w.Ago(day), 500, other), want[231:])
+	wantField(t, "from within that second", attemptsFeed(t, w.Ago(day-time.Millisecond), 500, other), want[234:])
 }
 
 func TestAttemptsRunAMinuteBehind(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	made, charge := w.clock.now(), w.customersCharge(stripesim.Charge{Status: "pending"})
-	w.clock.advance(59 * time.Second)
+	made, charge := w.Now(), w.customersCharge(stripesim.Charge{Status: "pending"})
+	w.Advance(59 * time.Second)
 	wantField(t, "within the minute", attemptsFeed(t, made, 1, w.replica), nil)
-	w.sim.SettleCharge(charge, "succeeded")
-	w.clock.advance(time.Hour)
+	w.Sim.SettleCharge(charge, "succeeded")
+	w.Advance(time.Hour)
 	wantField(t, "after it", attemptsFeed(t, made, 1, w.replica), []string{attemptLine(made, charge, "succeeded")})
 }
 
@@ -102,21 +102,21 @@ func TestPendingAttemptIsReportedAgainWhenItSettles(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
-			made, charge := w.clock.now(), w.customersCharge(tc.charge)
-			w.clock.advance(4 * day)
+			made, charge := w.Now(), w.customersCharge(tc.charge)
+			w.Advance(4 * day)
 			wantField(t, "at first", attemptsFeed(t, made, 10, w.replica), []string{attemptLine(made, charge, "pending")})
 
-			tc.settle(w.sim, charge)
-			settled := []string{attemptLine(w.clock.now(), charge, tc.want)}
-			w.clock.advance(day)
+			tc.settle(w.Sim, charge)
+			settled := []string{attemptLine(w.Now(), charge, tc.want)}
+			w.Advance(day)
 			if tc.want == contract.StateSucceeded {
-				w.sim.AddRefund(stripesim.Refund{Charge: charge}) // which is no news of the attempt
+				w.Sim.AddRefund(stripesim.Refund{Charge: charge}) // which is no news of the attempt
 			}
-			w.clock.advance(day)
+			w.Advance(day)
 			wantField(t, "afterwards", attemptsFeed(t, made.Add(time.Second), 10, w.replica), settled)
 			wantField(t, "with both in one page", attemptsFeed(t, made, 10, w.replica), settled)
 
-			w.clock.advance(30 * day)
+			w.Advance(30 * day)
 			wantField(t, "once the event has expired", attemptsFeed(t, made, 10, w.replica), []string{attemptLine(made, charge, tc.want)})
 		})
 	}
@@ -129,35 +129,35 @@ func TestManyReleasesAreSpreadOverPages(t *testing.T) {
 	for range 30 {
 		holds = append(holds, w.customersCharge(stripesim.Charge{Capture: stripesim.Uncaptured, NoReleaseRefund: true}))
 	}
-	w.clock.advance(day)
-	since := w.clock.now()
+	w.Advance(day)
+	since := w.Now()
 	for _, hold := range holds {
-		w.sim.ReleaseCharge(hold)
-		want = append(want, attemptLine(w.clock.now(), hold, "failed"))
-		w.clock.advance(time.Second)
+		w.Sim.ReleaseCharge(hold)
+		want = append(want, attemptLine(w.Now(), hold, "failed"))
+		w.Advance(time.Second)
 	}
-	w.clock.advance(day)
+	w.Advance(day)
 	wantField(t, "the feed", attemptsFeed(t, since, 200, w.replica), want)
-	wantField(t, "charges read", len(w.sim.RequestsTo("GET", "/v1/charges/")), len(holds))
+	wantField(t, "charges read", len(w.Sim.RequestsTo("GET", "/v1/charges/")), len(holds))
 }
 
 func TestSettlementsPageAmongNewCharges(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	since := w.clock.now()
+	since := w.Now()
 	var want []string
 	for i := range 330 {
-		debit := w.sim.AddCharge(stripesim.Charge{Created: since.Add(-3 * day), Method: "sepa_debit", Status: "pending", Legacy: true})
+		debit := w.Sim.AddCharge(stripesim.Charge{Created: since.Add(-3 * day), Method: "sepa_debit", Status: "pending", Legacy: true})
 		if i > 220 { // the rest settle in one second, as a bank's batch does
-			w.clock.advance(time.Second)
+			w.Advance(time.Second)
 		}
-		w.sim.SettleCharge(debit, "succeeded")
-		want = append(want, attemptLine(w.clock.now(), debit, "succeeded"))
+		w.Sim.SettleCharge(debit, "succeeded")
+		want = append(want, attemptLine(w.Now(), debit, "succeeded"))
 		if i%10 == 0 {
-			want = append(want, attemptLine(w.clock.now(), w.customersCharge(stripesim.Charge{}), "succeeded"))
+			want = append(want, attemptLine(w.Now(), w.customersCharge(stripesim.Charge{}), "succeeded"))
 		}
 	}
-	w.clock.advance(time.Minute)
+	w.Advance(time.Minute)
 	slices.Sort(want)
 	wantField(t, "feed", attemptsFeed(t, since, 45, w.replica), want)
 }
@@ -166,22 +166,22 @@ func TestAttemptsOfAHundredThousandCharges(t *testing.T) {
 	t.Parallel()
 	const total, limit = 100_000, 200
 	w := newWorld(t)
-	first := w.ago(total*15*time.Minute + time.Hour)
+	first := w.Ago(total*15*time.Minute + time.Hour)
 	at := func(i int) time.Time { return first.Add(time.Duration(i) * 15 * time.Minute) }
 	ids := make([]string, total)
 	for i := range ids {
-		ids[i] = w.sim.AddCharge(stripesim.Charge{Created: at(i), Legacy: true, NoBalanceTransaction: true})
+		ids[i] = w.Sim.AddCharge(stripesim.Charge{Created: at(i), Legacy: true, NoBalanceTransaction: true})
 	}
 	// read checks that a page goes on from the charge at index from.
 	read := func(query string, from int) (p contract.PaymentAttempts, calls int) {
-		w.sim.ResetRequests()
+		w.Sim.ResetRequests()
 		p = w.page(query)
 		for i, a := range p.Attempts {
 			if a.AttemptRef != ids[from+i] {
 				t.Fatalf("attempt %d is %s, want %s", from+i, a.AttemptRef, ids[from+i])
 			}
 		}
-		return p, len(w.sim.Requests())
+		return p, len(w.Sim.Requests())
 	}
 
 	for _, tc := range []struct {
@@ -202,7 +202,7 @@ func TestAttemptsOfAHundredThousandCharges(t *testing.T) {
 
 	// When each call takes a second, the search for the oldest charge outlasts a
 	// request, and goes on from the cursor.
-	w.sim.Intercept(func(stripesim.Request) stripesim.Fault { w.clock.advance(time.Second); return stripesim.Fault{} })
+	w.Sim.Intercept(func(stripesim.Request) stripesim.Fault { w.Advance(time.Second); return stripesim.Fault{} })
 	query := sinceQuery(time.Unix(0, 0), limit)
 	for empty, given := 0, 0; given < limit; {
 		p, calls := read(query, given)
@@ -219,14 +219,14 @@ func TestAttemptsOfAHundredThousandCharges(t *testing.T) {
 func TestPage_RefusesACursorThatWasNotGiven(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	good := *position{At: w.ago(time.Hour).Unix(), Ref: "ch_1"}.cursor()
+	good := *position{At: w.Ago(time.Hour).Unix(), Ref: "ch_1"}.cursor()
 	for _, bad := range []string{"", "x", "not a cursor", "bnVsbA", good[:len(good)-2], good + "AA", good[:12] + "A" + good[13:], *position{At: -1}.cursor()} {
 		_, err := w.ask(cursorQuery(bad, 10))
 		if e, ok := errors.AsType[*contract.Error](err); !ok || e.Code != contract.InvalidRequest {
 			t.Errorf("cursor %q gave %v", bad, err)
 		}
 	}
-	if calls := w.sim.Requests(); len(calls) != 0 {
+	if calls := w.Sim.Requests(); len(calls) != 0 {
 		t.Errorf("Stripe was sent %+v", calls)
 	}
 	w.page(cursorQuery(good, 10))

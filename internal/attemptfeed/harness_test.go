@@ -3,8 +3,6 @@ package attemptfeed
 import (
 	"encoding/json"
 	"fmt"
-	"net/http/httptest"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 	"stripe-provider/internal/setup/conformance"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit"
 )
 
 const (
@@ -21,37 +20,23 @@ const (
 	budget = 4100 * time.Millisecond // as the adapter gives
 )
 
-// clock stands still until a test moves it.
-type clock struct{ nanos atomic.Int64 }
-
-func (c *clock) now() time.Time          { return time.Unix(0, c.nanos.Load()).UTC() }
-func (c *clock) advance(d time.Duration) { c.nanos.Add(int64(d)) }
-
 // world is a simulated Stripe and one replica's feed, on one clock.
 type world struct {
 	replica
-	clock     *clock
-	sim       *stripesim.Sim
-	stripeURL string
+	*testkit.Rig
+	t *testing.T
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{clock: &clock{}}
-	w.clock.nanos.Store(time.Date(2026, 10, 15, 9, 0, 0, 0, time.UTC).UnixNano())
-	w.sim = stripesim.New(stripesim.Options{Now: w.clock.now})
-	server := httptest.NewServer(w.sim)
-	t.Cleanup(server.Close)
-	w.stripeURL = server.URL
+	w := &world{Rig: testkit.NewRig(t, testkit.Options{}), t: t}
 	w.replica = w.newReplica(t)
 	return w
 }
 
-func (w *world) ago(d time.Duration) time.Time { return w.clock.now().Add(-d) }
-
 // customersCharge adds c as a new customer's.
 func (w *world) customersCharge(c stripesim.Charge) string {
-	c.Customer = w.sim.AddCustomer(stripesim.Customer{})
-	return w.sim.AddCharge(c)
+	c.Customer = w.Sim.AddCustomer(stripesim.Customer{})
+	return w.Sim.AddCharge(c)
 }
 
 type replica struct {
@@ -60,8 +45,8 @@ type replica struct {
 }
 
 func (w *world) newReplica(t *testing.T) replica {
-	client := stripeapi.New(stripeapi.Config{APIKey: "sk_test_simulated", BaseURL: w.stripeURL})
-	return replica{t, Feed{Stripe: client, Now: w.clock.now, Budget: budget}}
+	client := stripeapi.New(stripeapi.Config{APIKey: "sk_test_simulated", BaseURL: w.StripeURL})
+	return replica{t, Feed{Stripe: client, Now: w.Now, Budget: budget}}
 }
 
 func (r replica) ask(query string) (contract.PaymentAttempts, error) {

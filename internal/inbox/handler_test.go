@@ -97,7 +97,7 @@ func TestServeHTTP_WhenFull(t *testing.T) {
 	equal(t, "alerts", len(f.alerts.texts), 1)
 
 	f.drain()
-	f.ahead = defaultRetention + time.Minute
+	f.clock.Set(time.Now().Add(defaultRetention + time.Minute))
 	f.check(f.expire(t.Context()))
 	f.deliver(second)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"stripe-provider/contract"
 	"stripe-provider/internal/alert"
 )
 
@@ -74,3 +75,9 @@ func New(c Config) *Inbox {
 	}
 	return &Inbox{config: c, store: newStore(c.Redis, c.Namespace), wake: make(chan struct{}, 1)}
 }
+
+// ReportSpan is how long after a key's receipt Chargeless can report its outcome.
+const ReportSpan = contract.PollingPeriod + time.Hour
+
+// Retention is how long an event is kept.
+func (in *Inbox) Retention() time.Duration { return in.config.Retention }

@@ -18,6 +18,7 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/internal/alert"
+	"stripe-provider/internal/testkit"
 	"stripe-provider/internal/testkit/redistest"
 )
 
@@ -62,7 +63,7 @@ type fixture struct {
 	alerts *alertRecorder
 	log    *bytes.Buffer
 	labels []string
-	ahead  time.Duration
+	clock  testkit.Clock
 }
 
 func setup(t *testing.T) *fixture {
@@ -72,11 +73,11 @@ func setup(t *testing.T) *fixture {
 }
 
 func setupOn(t *testing.T, server *redistest.Server) *fixture {
-	f := &fixture{t: t, server: server, alerts: &alertRecorder{seen: map[string]bool{}}, log: &bytes.Buffer{}}
+	f := &fixture{t: t, server: server, alerts: &alertRecorder{seen: map[string]bool{}}, log: &bytes.Buffer{}, clock: testkit.Clock{Runs: true}}
 	f.Inbox = New(Config{
 		Redis: server.Client(), Namespace: namespace, Secrets: []string{secret}, Alerts: f.alerts,
 		Log:        slog.New(slog.NewTextHandler(f.log, nil)),
-		Now:        func() time.Time { return time.Now().Add(f.ahead) },
+		Now:        f.clock.Now,
 		OnDelivery: func(eventType string, result Result) { f.labels = append(f.labels, eventType+" "+string(result)) },
 	})
 	return f

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"stripe-provider/internal/parallel"
 )
 
 const (
@@ -20,28 +22,15 @@ const (
 // queue on. None holds anything, so a crash leaves nothing to recover.
 func (in *Inbox) Run(ctx context.Context) {
 	var expired time.Time
-	for failing := false; ; {
-		more, err := in.process(ctx)
+	step := func(ctx context.Context) (more bool, err error) {
+		more, err = in.process(ctx)
 		if time.Since(expired) >= expireInterval {
 			expired = time.Now()
 			err = errors.Join(err, in.expire(ctx))
 		}
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil && !failing {
-			in.config.Log.WarnContext(ctx, "events cannot be processed for now", "cause", err)
-		}
-		if failing = err != nil; more {
-			continue
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-in.wake:
-		case <-time.After(pollInterval):
-		}
+		return more, err
 	}
+	parallel.Loop{Name: "events cannot be processed for now", Log: in.config.Log, Every: pollInterval, Wake: in.wake, Step: step}.Run(ctx)
 }
 
 func (in *Inbox) expire(ctx context.Context) error {

@@ -13,7 +13,7 @@ import (
 func TestExpire(t *testing.T) {
 	f := setup(t)
 	expireAfter := func(d time.Duration) Stats {
-		f.ahead = d
+		f.clock.Set(time.Now().Add(d))
 		f.check(f.expire(t.Context()))
 		return f.stats()
 	}
@@ -44,7 +44,7 @@ func TestExpire_SurvivesAReaderTrimmingTheStream(t *testing.T) {
 	f.deliver(oneOfEach()...)
 	f.drain()
 	f.check(f.store.redis.XTrimMaxLen(t.Context(), f.store.stream, 0).Err())
-	f.ahead = 2 * defaultRetention
+	f.clock.Set(time.Now().Add(2 * defaultRetention))
 	f.check(f.expire(t.Context()))
 	equal(t, "stats", f.stats(), Stats{Bytes: fixedBytes})
 }

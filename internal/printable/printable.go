@@ -59,18 +59,6 @@ func WriteJSON(w io.Writer, v any) error {
 	return err
 }
 
-// Cell keeps a spreadsheet from running text as a formula. Where the list
-// separator is a semicolon, one of those would start a new cell.
-func Cell(text string) string {
-	parts := strings.Split(Line(text), ";")
-	for i, part := range parts {
-		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@") == 0 {
-			parts[i] = "'" + part
-		}
-	}
-	return strings.Join(parts, ";")
-}
-
 func acts(r rune) bool {
 	// Persian, the Indic scripts and emoji are spelled with the two joiners.
 	if r == '\u200c' || r == '\u200d' {

@@ -2,39 +2,39 @@ package server
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/alert"
+	"stripe-provider/internal/parallel"
 )
 
-// connectAlerts sets the hooks that raise an alert, and count its cause.
-func (cfg *Config) connectAlerts(alerts *alert.Sender, m *metrics) {
-	cfg.Account.OnDenied = func(cause string) {
-		m.keyRefusals.Inc()
-		alerts.Raise(deniedAlert(cause))
+func (p *Parts) onDenied(cause string) {
+	p.metrics.keyRefusals.Inc()
+	p.Alerts.Raise(deniedAlert(cause))
+}
+
+func (p *Parts) onChange(change idem.Change, r idem.Record) {
+	p.metrics.ledgerChange(change, r)
+	if a, needed := alert.OfChange(change, r, p.Ledger.Now()); needed {
+		p.Alerts.Raise(a)
 	}
-	cfg.Ledger.Notify = func(change idem.Change, r idem.Record) {
-		m.ledgerChange(change, r)
-		if a, needed := alert.OfChange(change, r); needed {
-			alerts.Raise(a)
-		}
-	}
-	cfg.Ledger.OnIncident = func(incident idem.Incident) {
-		switch incident {
-		case idem.WritesLost:
-			m.ledgerLosses.Inc()
-			alerts.Raise(writesLostAlert)
-		case idem.WrongAccount:
-			m.wrongAccount.Inc()
-			alerts.Raise(wrongAccountAlert)
-		}
-	}
-	cfg.Adapter.OnLedgerLost = func() {
-		m.ledgerLosses.Inc()
-		alerts.Raise(ledgerLostAlert)
+}
+
+func (p *Parts) onIncident(incident idem.Incident) {
+	switch incident {
+	case idem.WritesLost:
+		p.metrics.ledgerLosses.Inc()
+		p.Alerts.Raise(writesLostAlert)
+	case idem.LedgerLost:
+		p.metrics.ledgerLosses.Inc()
+		p.Alerts.Raise(ledgerLostAlert)
+	case idem.WrongAccount:
+		p.metrics.wrongAccount.Inc()
+		p.Alerts.Raise(wrongAccountAlert)
 	}
 }
 
@@ -98,20 +98,18 @@ const (
 type redisMonitor struct {
 	ledger *idem.Ledger
 	alerts *alert.Sender
+	log    *slog.Logger
 
 	failures  int
 	nextAlert time.Time
 }
 
 func (m *redisMonitor) run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(redisCheckInterval):
-			m.check(ctx, time.Now())
-		}
+	step := func(ctx context.Context) (bool, error) {
+		m.check(ctx, time.Now())
+		return false, nil
 	}
+	parallel.Loop{Name: "checking Redis", Log: m.log, Every: redisCheckInterval, Step: step}.Run(ctx)
 }
 
 func (m *redisMonitor) check(ctx context.Context, now time.Time) {

@@ -80,29 +80,26 @@ func TestRedisMonitor_SaysWhyRedisTakesNoWrites(t *testing.T) {
 			m.check(t.Context(), time.Now())
 		}
 		page := httptest.NewRecorder()
-		newMetrics().handler(storedMetrics{cfg: Config{Redis: client}, ledger: ledger}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		newMetrics().handler(storedMetrics{Build(Config{Ledger: ledger.Config()})}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 		if !strings.Contains(log.String(), cause) || !strings.Contains(page.Body.String(), "\n"+metricPrefix+"ledger_up 0") {
 			t.Errorf("want ledger_up 0 and %q, got %s", cause, &log)
 		}
 	}
 }
 
-func TestConnectAlerts_AlertsAndCountsEachIncident(t *testing.T) {
+func TestBuild_AlertsAndCountsEachIncident(t *testing.T) {
 	t.Parallel()
 	for incident, want := range map[idem.Incident]struct{ text, metric string }{
 		idem.WritesLost:   {"a pause may have been lost", "ledger_losses_total 1"},
+		idem.LedgerLost:   {"has lost the ledger", "ledger_losses_total 1"},
 		idem.WrongAccount: {"opens another account", "wrong_account_total 1"},
 	} {
-		var (
-			cfg Config
-			log bytes.Buffer
-		)
-		alerts, m := alert.New(alert.Config{Log: slog.New(slog.NewTextHandler(&log, nil))}), newMetrics()
-		cfg.connectAlerts(alerts, m)
-		cfg.Ledger.OnIncident(incident)
+		var log bytes.Buffer
+		p := Build(Config{Log: slog.New(slog.NewTextHandler(&log, nil))})
+		p.Ledger.Config().OnIncident(incident)
 		page := httptest.NewRecorder()
-		promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-		if err := alerts.Flush(t.Context()); err != nil || !strings.Contains(log.String(), want.text) || !strings.Contains(page.Body.String(), want.metric) {
+		promhttp.HandlerFor(p.metrics.registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		if err := p.Alerts.Flush(t.Context()); err != nil || !strings.Contains(log.String(), want.text) || !strings.Contains(page.Body.String(), want.metric) {
 			t.Errorf("want %+v, got %s, %v", want, &log, err)
 		}
 	}

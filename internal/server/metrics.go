@@ -3,7 +3,6 @@ package server
 import (
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -92,7 +91,7 @@ func (m *metrics) ledgerChange(change idem.Change, r idem.Record) {
 	}
 	if r.Refusal != nil {
 		code := string(r.Refusal.Code)
-		if strings.HasPrefix(code, "x_stripe_") {
+		if _, ofStripe := r.Refusal.Code.StripeCode(); ofStripe {
 			code = "x_stripe"
 		}
 		m.refusals.WithLabelValues(operation, code).Inc()

@@ -6,18 +6,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"stripe-provider/idem"
-	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/ops/reconcile"
 )
 
 // storedMetrics reads its gauges from Redis at each scrape, so replicas that
 // reach it agree. One that cannot be read is left out, not zero.
-type storedMetrics struct {
-	cfg    Config
-	ledger *idem.Ledger
-	inbox  *inbox.Inbox // nil if events are not received
-}
+type storedMetrics struct{ *Parts }
 
 // Describe describes nothing, which lets Collect leave gauges out.
 func (storedMetrics) Describe(chan<- *prometheus.Desc) {}
@@ -29,7 +23,7 @@ func (s storedMetrics) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(metricPrefix+name, help, nil, labels), prometheus.GaugeValue, value)
 	}
 
-	status, err := s.ledger.Status(ctx)
+	status, err := s.Ledger.Status(ctx)
 	gauge("ledger_up", "Whether Redis answers and takes writes.", one(err == nil), nil)
 	if err != nil {
 		return
@@ -44,14 +38,17 @@ func (s storedMetrics) Collect(out chan<- prometheus.Metric) {
 		gauge("open_keys", "Keys without a final outcome.", float64(open.Count), state)
 		gauge("oldest_open_key_age_seconds", "Time since the oldest open key was received; 0 if there is none.", age, state)
 	}
-	if last, err := reconcile.LastRun(ctx, s.cfg.Redis, s.cfg.Namespace); err == nil && !last.At.IsZero() {
+	if stuck, err := s.Ledger.StuckKeys(ctx); err == nil {
+		gauge("stuck_keys", "Keys in doubt that need a person.", float64(len(stuck)), nil)
+	}
+	if last, err := reconcile.LastRun(ctx, s.cfg.Ledger.Redis, s.cfg.Ledger.Namespace); err == nil && !last.At.IsZero() {
 		gauge("drift_findings", "Drift found by the last reconciliation.", float64(last.Drift), nil)
 		gauge("reconciled_timestamp_seconds", "When the last reconciliation ended.", float64(last.At.Unix()), nil)
 	}
-	if s.inbox == nil {
+	if !s.cfg.receivesEvents() {
 		return
 	}
-	if stats, err := s.inbox.Stats(ctx); err == nil {
+	if stats, err := s.Inbox.Stats(ctx); err == nil {
 		gauge("events_bytes", "What the events inbox holds.", float64(stats.Bytes), nil)
 		gauge("events_max_bytes", "EVENTS_MAX_BYTES.", float64(s.cfg.Inbox.MaxBytes), nil)
 		gauge("events_backlog", "Events stored and not yet processed.", float64(stats.Backlog), nil)

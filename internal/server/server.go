@@ -1,5 +1,5 @@
-// Package server wires the adapter, the ledger, the inbox, alerts, metrics and
-// the console into one process, and starts and stops them in order.
+// Package server builds each part of the product once, for serving and for the
+// commands, and starts and stops the parts in order.
 package server
 
 import (
@@ -13,15 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"golang.org/x/net/netutil"
 
-	"stripe-provider/idem"
-	"stripe-provider/internal/alert"
-	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/ops/console"
-	"stripe-provider/internal/ops/lookup"
-	"stripe-provider/stripeadapter"
 )
 
 const (
@@ -33,30 +27,12 @@ const (
 	maxConsoleConnections = 256
 )
 
-// Config holds each part's own settings. Start fills in what joins the parts:
-// Redis, the log, and the hooks for metrics and alerts.
-type Config struct {
-	ListenAddr string
-	AdminAddr  string
-	Redis      redis.UniversalClient
-	Namespace  string
-	Log        *slog.Logger
-	AlertURL   string
-	Dashboard  lookup.Dashboard
-
-	Account stripeadapter.AccountConfig
-	Ledger  idem.Config
-	Adapter stripeadapter.Config
-	Inbox   inbox.Config   // its route is served if it has Secrets
-	Console console.Config // it is served if it has Users
-}
-
 // Server is a running stripe-provider.
 type Server struct {
+	*Parts
 	Addr, AdminAddr net.Addr
 	ConsoleAddr     net.Addr // nil if the console is off
 
-	adapter       *stripeadapter.Adapter
 	inflight      *inflightLimiter
 	public, admin *http.Server
 	console       *http.Server // nil if it is off
@@ -71,43 +47,23 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Addr: l.public.Addr(), AdminAddr: l.admin.Addr(), failed: make(chan error, 3)}
+	p := Build(cfg)
+	cfg = p.cfg
+	s := &Server{Parts: p, Addr: l.public.Addr(), AdminAddr: l.admin.Addr(), inflight: newInflightLimiter(p.Adapter), failed: make(chan error, 3)}
 
-	alerts := alert.New(alert.Config{Redis: cfg.Redis, Namespace: cfg.Namespace, URL: cfg.AlertURL, ConsoleURL: cfg.Console.URL, Log: cfg.Log})
-	m := newMetrics()
-	cfg.Account.OnCall = m.stripeCall
-	cfg.connectAlerts(alerts, m)
-	cfg.Ledger.Redis, cfg.Ledger.Namespace = cfg.Redis, cfg.Namespace
-	ledger := idem.NewLedger(cfg.Ledger)
-	stored := storedMetrics{cfg: cfg, ledger: ledger}
-
-	var work []func(context.Context)
-	if len(cfg.Inbox.Secrets) > 0 {
-		cfg.Inbox.Redis, cfg.Inbox.Namespace, cfg.Inbox.Log = cfg.Redis, cfg.Namespace, cfg.Log
-		cfg.Inbox.Alerts, cfg.Inbox.OnDelivery = alerts, m.delivery
-		stored.inbox = inbox.New(cfg.Inbox)
-		cfg.Adapter.Events = stored.inbox
-		work = append(work, stored.inbox.Run)
-	}
-	cfg.Adapter.Account, cfg.Adapter.Ledger = stripeadapter.NewAccount(cfg.Account), ledger
-	cfg.Adapter.Log, cfg.Adapter.OnRequest = cfg.Log, m.request
-	s.adapter = stripeadapter.New(cfg.Adapter)
-	s.inflight = newInflightLimiter(s.adapter)
-	finding := lookup.Config{
-		Ledger: cfg.Ledger, EventsRetention: cfg.Inbox.Retention,
-		Stripe: cfg.Adapter.Account.Client(), Mapping: cfg.Account.Mapping, Dashboard: cfg.Dashboard,
-	}
 	// The index also serves the find command, so it is kept without a console too.
-	work = append(work, func(ctx context.Context) { lookup.New(finding).Run(ctx, cfg.Log) })
-
-	s.alerts.start(ctx, alerts.Run, (&redisMonitor{ledger: ledger, alerts: alerts}).run)
-	s.workers.start(ctx, append(work, s.adapter.Watch)...)
-	s.public, s.admin = newHTTPServer(s.inflight, cfg.Log), newHTTPServer(m.handler(stored), cfg.Log)
+	work := []func(context.Context){p.Adapter.Watch, func(ctx context.Context) { p.Finder.Run(ctx, cfg.Log) }}
+	if cfg.receivesEvents() {
+		work = append(work, p.Inbox.Run)
+	}
+	s.alerts.start(ctx, p.Alerts.Run, (&redisMonitor{ledger: p.Ledger, alerts: p.Alerts, log: cfg.Log}).run)
+	s.workers.start(ctx, work...)
+	s.public, s.admin = newHTTPServer(s.inflight, cfg.Log), newHTTPServer(p.metrics.handler(storedMetrics{p}), cfg.Log)
 	s.public.ConnState = s.inflight.countConnection
 	s.serve(s.public, netutil.LimitListener(l.public, maxConnections))
 	s.serve(s.admin, l.admin)
 	if l.console != nil {
-		services := console.Services{Lookup: finding, Machine: idem.NewMachine(ledger, cfg.Adapter.Account), Log: cfg.Log}
+		services := console.Services{Finder: p.Finder, Actions: p.Actions, Machine: p.Machine, Reports: p.Reports(), Log: cfg.Log}
 		s.console, s.ConsoleAddr = newConsoleServer(ctx, console.New(cfg.Console, services), cfg.Log), l.console.Addr()
 		s.serve(s.console, netutil.LimitListener(l.console, maxConsoleConnections))
 	}
@@ -175,7 +131,7 @@ func (s *Server) Wait(ctx context.Context) (err error) {
 	case <-ctx.Done():
 	case err = <-s.failed:
 	}
-	s.adapter.Drain()
+	s.Adapter.Drain()
 	s.public.SetKeepAlivesEnabled(false)
 	s.inflight.awaitIdle(drainTime)
 
@@ -183,7 +139,7 @@ func (s *Server) Wait(ctx context.Context) (err error) {
 	defer cancel()
 	unfinished := s.public.Shutdown(grace)
 	if unfinished == nil {
-		s.adapter.Wait()
+		s.Adapter.Wait()
 	}
 	if s.console != nil {
 		unfinished = cmp.Or(unfinished, s.console.Shutdown(grace))

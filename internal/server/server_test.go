@@ -17,34 +17,32 @@ import (
 	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
-	"stripe-provider/internal/testkit/redistest"
+	"stripe-provider/internal/testkit"
 	"stripe-provider/stripeadapter"
 )
 
 // pair is two replicas, and the room that their alerts go to.
 type pair struct {
+	*testkit.Rig
 	t        *testing.T
-	sim      *stripesim.Sim
-	redis    *redistest.Server
 	replicas [2]*Server
 	room     chan string
 }
 
 func startPair(t *testing.T) *pair {
 	t.Helper()
-	p := &pair{t: t, sim: stripesim.New(stripesim.Options{}), redis: redistest.Start(t), room: make(chan string, 100)}
-	stripe := httptest.NewServer(p.sim)
+	p := &pair{t: t, Rig: testkit.NewRig(t, testkit.Options{Clock: testkit.Running()}), room: make(chan string, 100)}
 	room := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		p.room <- string(body)
 	}))
-	t.Cleanup(func() { stripe.Close(); room.Close() })
+	t.Cleanup(room.Close)
 	for i := range p.replicas {
 		s, err := Start(t.Context(), Config{
-			ListenAddr: "127.0.0.1:0", AdminAddr: "127.0.0.1:0", Redis: p.redis.Client(), Namespace: "{test}",
+			ListenAddr: "127.0.0.1:0", AdminAddr: "127.0.0.1:0",
 			Log: slog.New(slog.DiscardHandler), AlertURL: room.URL,
-			Account: stripeadapter.AccountConfig{APIKey: "rk_test_hunter2", BaseURL: stripe.URL},
-			Ledger:  idem.Config{SendWindow: time.Minute, Retention: 720 * time.Hour},
+			Account: stripeadapter.AccountConfig{APIKey: "rk_test_hunter2", BaseURL: p.StripeURL},
+			Ledger:  idem.Config{Redis: p.Redis().Client(), Namespace: "{test}", SendWindow: time.Minute, Retention: 720 * time.Hour},
 			Adapter: stripeadapter.Config{SigningSecrets: []string{"srmps_1"}},
 			Inbox:   inbox.Config{Secrets: []string{"srwh_1"}, MaxBytes: 64 << 20},
 		})
@@ -72,8 +70,8 @@ func (p *pair) call(replica int, request caller.Request) caller.Answer {
 
 func (p *pair) refund(key string, fault stripesim.Fault) (charge string) {
 	p.t.Helper()
-	charge = p.sim.AddCharge(stripesim.Charge{Customer: p.sim.AddCustomer(stripesim.Customer{})})
-	p.sim.FailNext(1, "POST", "/v1/refunds", fault)
+	charge = p.Sim.AddCharge(stripesim.Charge{Customer: p.Sim.AddCustomer(stripesim.Customer{})})
+	p.Sim.FailNext(1, "POST", "/v1/refunds", fault)
 	p.call(0, caller.Request{Method: "POST", Path: "/v1/refunds", Key: key, Body: fmt.Appendf(nil,
 		`{"transaction_ref":%q,"amount":{"amount_minor":1250,"currency":"USD"},"reason":"other","dry_run":false}`, charge)})
 	return charge
@@ -111,7 +109,7 @@ func TestAlerts_AreSentOnceAcrossReplicas(t *testing.T) {
 	}
 
 	charge := p.refund("returned", stripesim.Fault{})
-	p.sim.SetRefundStatus(p.sim.Refunds(charge)[0].ID, "failed")
+	p.Sim.SetRefundStatus(p.Sim.Refunds(charge)[0].ID, "failed")
 	onBoth("/v1/transactions/" + charge)
 	p.wantAlert("The refund of 12.50 USD on " + charge + " was reversed")
 
@@ -119,15 +117,15 @@ func TestAlerts_AreSentOnceAcrossReplicas(t *testing.T) {
 	onBoth("/v1/operations/clashing")
 	p.wantAlert("A key is stuck")
 
-	p.sim.AddRefund(stripesim.Refund{Charge: charge, Metadata: map[string]string{"chargeless_key": "returned"}})
+	p.Sim.AddRefund(stripesim.Refund{Charge: charge, Metadata: map[string]string{"chargeless_key": "returned"}})
 	onBoth("/v1/transactions/" + charge)
 	p.wantAlert("does not account for")
 
-	p.sim.Deny("invoice_read")
+	p.Sim.Deny("invoice_read")
 	onBoth("/v1/transactions/" + charge)
 	p.wantAlert("rak_invoice_read")
 
-	p.redis.Client().FlushAll(t.Context())
+	p.Redis().Client().FlushAll(t.Context())
 	onBoth("/v1/operations/returned")
 	p.wantAlert("Redis has lost the ledger")
 }
@@ -136,7 +134,7 @@ func TestMetrics(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
 	charge := p.refund("returned", stripesim.Fault{})
-	p.sim.SetRefundStatus(p.sim.Refunds(charge)[0].ID, "failed")
+	p.Sim.SetRefundStatus(p.Sim.Refunds(charge)[0].ID, "failed")
 	p.call(0, caller.Request{Method: "GET", Path: "/v1/operations/returned"})
 	p.refund("declined", stripesim.Refused("some_new_code"))
 	p.refund("doubtful", stripesim.ServerError(stripesim.WorkNone))
@@ -160,7 +158,7 @@ func TestMetrics(t *testing.T) {
 		}
 	}
 
-	p.redis.Kill()
+	p.Redis().Kill()
 	if got := p.metrics(); !strings.Contains(got, metricPrefix+"ledger_up 0") || strings.Contains(got, "open_keys") {
 		t.Errorf("with Redis down:\n%s", got)
 	}

@@ -2,6 +2,8 @@ package stripeapi
 
 import (
 	"context"
+	"errors"
+	"iter"
 	"slices"
 
 	"github.com/stripe/stripe-go/v79"
@@ -95,15 +97,35 @@ func (l List[T]) All(ctx context.Context, s Span) ([]*T, error) {
 
 // UpTo reads pages of s until it has n items, and reports whether more remain.
 func (l List[T]) UpTo(ctx context.Context, s Span, n int) (items []*T, more bool, err error) {
-	for len(items) < n {
-		p, err := l.Page(ctx, s)
+	for p, err := range l.Pages(ctx, s) {
 		if err != nil {
 			return nil, false, err
 		}
-		if items = append(items, p.Data...); !p.HasMore {
-			return items, false, nil
+		items, more = append(items, p.Data...), p.HasMore
+		if len(items) >= n {
+			break
 		}
-		s.After, _ = l.identify(p.Oldest())
 	}
-	return items, true, nil
+	return items, more, nil
+}
+
+// ErrNoProgress ends a list that would never end.
+var ErrNoProgress = errors.New("a list from Stripe keeps coming back to the same page")
+
+// Pages yields the pages of s, newest first. It stops after an error.
+func (l List[T]) Pages(ctx context.Context, s Span) iter.Seq2[Page[T], error] {
+	return func(yield func(Page[T], error) bool) {
+		for {
+			p, err := l.Page(ctx, s)
+			if !yield(p, err) || err != nil || !p.HasMore {
+				return
+			}
+			oldest, _ := l.identify(p.Oldest())
+			if oldest == s.After {
+				yield(Page[T]{}, ErrNoProgress)
+				return
+			}
+			s.After = oldest
+		}
+	}
 }

@@ -29,8 +29,8 @@ const (
 	maxParts = 8
 )
 
-// progress is the watcher's memory. It is kept in Redis, and lost with it. The
-// first release shares it, and keeps only the first four fields.
+// progress is the watcher's memory. It is kept in Redis, and lost with it. Other
+// versions share it during an upgrade, and drop the fields that they do not know.
 type progress struct {
 	Reviewed time.Time `json:"reviewed"`
 	// Scan is a rebuild or a sweep.
@@ -142,7 +142,7 @@ func (t *turn) readRound(ctx context.Context) error {
 	if err := parallel.ForEach(ctx, chosen, func(ctx context.Context, i int, part stamps.Part) error {
 		effects, rest, readErr := scan.Read(ctx, t.cfg.Stripe, part, len(chosen) < maxParts)
 		// What was read is stored even if the turn's time has just run out.
-		if _, err := t.ledger.Observe(context.WithoutCancel(ctx), effects...); err != nil && !errors.Is(err, idem.ErrUnreadable) {
+		if _, err := t.cfg.Machine.Observe(context.WithoutCancel(ctx), effects...); err != nil && !errors.Is(err, idem.ErrUnreadable) {
 			rest, readErr = []stamps.Part{part}, err
 		}
 		left[i], errs[i] = rest, readErr

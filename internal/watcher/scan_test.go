@@ -23,7 +23,7 @@ func TestRebuild_ReadsRangesSideBySideAndResumesAfterFailures(t *testing.T) {
 		f.addRefund(keys[i], time.Duration(i)*30*time.Minute)
 	}
 	var calls atomic.Int64
-	f.sim.Intercept(func(stripesim.Request) stripesim.Fault {
+	f.Sim.Intercept(func(stripesim.Request) stripesim.Fault {
 		if calls.Add(1)%5 == 0 {
 			return stripesim.BadGateway()
 		}
@@ -36,7 +36,7 @@ func TestRebuild_ReadsRangesSideBySideAndResumesAfterFailures(t *testing.T) {
 	f.wantRestored(keys...)
 
 	starts := map[string]bool{}
-	for _, r := range f.sim.RequestsTo(http.MethodGet, "/v1/refunds") {
+	for _, r := range f.Sim.RequestsTo(http.MethodGet, "/v1/refunds") {
 		starts[r.Form.Get("created[gte]")] = true
 	}
 	if failures == 0 || len(starts) < 4 || calls.Load() > 26 {
@@ -50,8 +50,8 @@ func TestRebuild_KnowsTodaysTotalFirst(t *testing.T) {
 	for i := range 350 { // 150 of them today
 		f.addRefund(fmt.Sprint("key ", i), 9*time.Hour+time.Duration(i-149)*time.Minute)
 	}
-	store := f.redis.Client()
-	f.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
+	store := f.Redis().Client()
+	f.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 		trusted := store.HExists(t.Context(), namespace+":control", "total_on").Val()
 		if today, _ := f.ledger.RefundedToday(t.Context()); trusted && today["USD"] != 150 || !trusted && r.Path == "/v1/events" {
 			t.Errorf("at %s the total was %v, and trusted: %t", r.Path, today, trusted)
@@ -65,13 +65,13 @@ func TestRebuild_ThatFailsBacksOff(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
 	f.addRefund("K", time.Hour)
-	f.sim.FailNext(1<<20, http.MethodGet, "/v1/events", stripesim.BadGateway())
+	f.Sim.FailNext(1<<20, http.MethodGet, "/v1/events", stripesim.BadGateway())
 	failures := 0
 	for range time.Hour / Every {
 		if f.run() != nil {
 			failures++
 		}
-		f.advance(Every)
+		f.Advance(Every)
 	}
 	if failures < 15 || failures > 20 {
 		t.Errorf("it was tried %d times in an hour", failures)
@@ -80,8 +80,8 @@ func TestRebuild_ThatFailsBacksOff(t *testing.T) {
 		t.Errorf("a missing key gave %v", err)
 	}
 
-	f.sim.Heal()
-	f.advance(slowestRetry)
+	f.Sim.Heal()
+	f.Advance(slowestRetry)
 	f.mustRun()
 	if _, err := f.ledger.Get(t.Context(), "none"); err != nil {
 		t.Error(err)
@@ -103,10 +103,10 @@ func TestSweep_OverlapsTheLastForWhatIsListedLate(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
 	f.mustRun()
-	f.advance(SweepEvery)
+	f.Advance(SweepEvery)
 	f.mustRun()
 	f.addRefund("late", stamps.EventLag)
-	f.advance(SweepEvery)
+	f.Advance(SweepEvery)
 	f.mustRun()
 	f.wantRestored("late")
 }
@@ -116,10 +116,10 @@ func TestSweep_ThatTheFirstReleaseLeftUnfinishedStartsFromItsBeginning(t *testin
 	f := setup(t)
 	f.mustRun()
 	f.addRefund("K", 2*time.Hour)
-	at := f.now().Format(time.RFC3339)
-	f.redis.Client().HSet(t.Context(), namespace+":control", "progress", fmt.Sprintf(
+	at := f.Now().Format(time.RFC3339)
+	f.Redis().Client().HSet(t.Context(), namespace+":control", "progress", fmt.Sprintf(
 		`{"reviewed":%q,"scan":{"since":%d,"updates":true,"events":true},"scan_began":%q,"next_sweep":%q}`,
-		at, f.now().Add(-3*time.Hour).Unix(), at, f.now().Add(time.Minute).Format(time.RFC3339)))
+		at, f.Now().Add(-3*time.Hour).Unix(), at, f.Now().Add(time.Minute).Format(time.RFC3339)))
 	f.mustRun()
 	f.wantRestored("K")
 }
@@ -145,10 +145,10 @@ func TestRebuild_IsNotTakenFromAnUnfinishedSweep(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
 	f.mustRun()
-	f.advance(SweepEvery)
+	f.Advance(SweepEvery)
 	f.failOnce()
 	f.addRefund("before the sweep's reach", day)
-	f.redis.Client().HDel(t.Context(), namespace+":control", "complete")
+	f.Redis().Client().HDel(t.Context(), namespace+":control", "complete")
 	f.mustRun()
 	f.wantRestored("before the sweep's reach")
 }
@@ -158,7 +158,7 @@ func TestRebuild_GoesOnPastARecordThatCannotBeRead(t *testing.T) {
 	f := setup(t)
 	f.addRefund("damaged", time.Hour)
 	f.mustRun()
-	store := f.redis.Client()
+	store := f.Redis().Client()
 	store.HSet(t.Context(), store.Keys(t.Context(), "*damaged").Val()[0], "format", "2")
 	store.HDel(t.Context(), namespace+":control", "complete")
 	f.addRefund("sound", time.Hour)
@@ -183,8 +183,8 @@ func TestScan_EndsItsTurnWhenItsTimeIsUp(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
 	f.leaveSlowScan(maxParts + 1)
-	if unfinished, err := f.RunOnce(t.Context()); !unfinished || err != nil || len(f.sim.Requests()) != maxParts {
-		t.Errorf("it made %d calls, and gave %t, %v", len(f.sim.Requests()), unfinished, err)
+	if unfinished, err := f.RunOnce(t.Context()); !unfinished || err != nil || len(f.Sim.Requests()) != maxParts {
+		t.Errorf("it made %d calls, and gave %t, %v", len(f.Sim.Requests()), unfinished, err)
 	}
 	if since := f.progress().FailingSince; !since.IsZero() {
 		t.Errorf("after a good round it has been failing since %v", since)

@@ -27,19 +27,17 @@ const (
 	longAbsence = time.Minute
 )
 
-// Config sets up a Watcher. Every field but OnLedgerLost is required.
+// Config sets up a Watcher. Every field is required.
 type Config struct {
-	Machine      *idem.Machine
-	Stripe       *stripeapi.Client
-	Log          *slog.Logger
-	Now          func() time.Time
-	OnLedgerLost func()
+	Machine *idem.Machine
+	Stripe  *stripeapi.Client
+	Log     *slog.Logger
+	Now     func() time.Time
 }
 
 // Watcher is one replica's share of the work. One replica works at a time.
 type Watcher struct {
-	cfg    Config
-	ledger *idem.Ledger
+	cfg Config
 	// What this replica last saw, which survives a loss in Redis.
 	wasComplete  atomic.Bool
 	lastTurn     atomic.Int64
@@ -49,29 +47,12 @@ type Watcher struct {
 
 // New returns a Watcher.
 func New(cfg Config) *Watcher {
-	if cfg.OnLedgerLost == nil {
-		cfg.OnLedgerLost = func() {}
-	}
-	return &Watcher{cfg: cfg, ledger: cfg.Machine.Ledger()}
+	return &Watcher{cfg: cfg}
 }
 
 // Run works until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		var unfinished bool
-		err := parallel.RecoverPanic(func() (err error) { unfinished, err = w.RunOnce(ctx); return err })
-		if err != nil && ctx.Err() == nil {
-			w.cfg.Log.WarnContext(ctx, "watcher", "cause", err.Error())
-		}
-		if unfinished {
-			continue
-		}
-		select {
-		case <-ctx.Done():
-		case <-w.ledger.RebuildWanted():
-		case <-time.After(Every):
-		}
-	}
+	parallel.Loop{Name: "watcher", Log: w.cfg.Log, Every: Every, Wake: w.cfg.Machine.Ledger().RebuildWanted(), Step: w.RunOnce}.Run(ctx)
 }
 
 // RunOnce takes one turn, and reports whether its scan ran out of time.
@@ -79,7 +60,7 @@ func (w *Watcher) RunOnce(ctx context.Context) (unfinished bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, turnBudget)
 	defer cancel()
 	before := w.lastTurn.Load()
-	watch, err := w.ledger.TakeWatch(ctx, turnTerm)
+	watch, err := w.cfg.Machine.TakeWatch(ctx, turnTerm)
 	if err != nil {
 		return false, ignoreLostLease(err)
 	}
@@ -140,9 +121,9 @@ func (t *turn) noticeLoss(ctx context.Context, lastTurn int64) error {
 	// afresh, which loses nothing.
 	switch {
 	case wasComplete && (replaced || wentBack && !t.watch.Complete):
-		t.cfg.OnLedgerLost()
+		t.watch.Report(idem.LedgerLost)
 	case wentBack && t.watch.Complete:
-		t.ledger.ReportLostWrites()
+		t.watch.Report(idem.WritesLost)
 	}
 
 	mayBeOld := wentBack || lastTurn == 0 && t.now.Sub(t.progress.Reviewed) >= longAbsence

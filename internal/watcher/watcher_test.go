@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,7 +15,7 @@ import (
 	"stripe-provider/idem"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
-	"stripe-provider/internal/testkit/redistest"
+	"stripe-provider/internal/testkit"
 )
 
 const (
@@ -24,41 +23,40 @@ const (
 	namespace = "{test}"
 )
 
-// fixture is a watcher with no open keys, so it needs no processor. Its clock
-// stands still until a test moves it.
+// fixture is a watcher with no open keys, so it asks its processor nothing.
 type fixture struct {
 	*Watcher
+	*testkit.Rig
 	t         *testing.T
-	sim       *stripesim.Sim
-	redis     *redistest.Server
-	elapsed   atomic.Int64
+	ledger    *idem.Ledger
 	failing   failingOnce
-	lost      atomic.Int64 // calls of OnLedgerLost
-	incidents atomic.Int64
+	lost      atomic.Int64 // incidents of LedgerLost
+	incidents atomic.Int64 // all others
 }
+
+type noProcessor struct{ idem.Processor }
+
+func (noProcessor) APIKeyDigest() string { return "" }
 
 func setup(t *testing.T) *fixture {
 	t.Helper()
-	f := &fixture{t: t, redis: redistest.Start(t)}
-	f.sim = stripesim.New(stripesim.Options{Now: f.now})
-	server := httptest.NewServer(f.sim)
-	t.Cleanup(server.Close)
-	store := f.redis.Client()
+	f := &fixture{t: t, Rig: testkit.NewRig(t, testkit.Options{})}
+	store := f.Redis().Client()
 	store.AddHook(&f.failing)
-	ledger := idem.NewLedger(idem.Config{Redis: store, Namespace: namespace, Now: f.now, OnIncident: func(idem.Incident) { f.incidents.Add(1) }})
+	f.ledger = idem.NewLedger(idem.Config{Redis: store, Namespace: namespace, Now: f.Now, OnIncident: func(i idem.Incident) {
+		if i == idem.LedgerLost {
+			f.lost.Add(1)
+		} else {
+			f.incidents.Add(1)
+		}
+	}})
 	f.Watcher = New(Config{
-		Machine: idem.NewMachine(ledger, nil),
-		Stripe:  stripeapi.New(stripeapi.Config{APIKey: "sk_test_simulated", BaseURL: server.URL}),
-		Log:     slog.New(slog.DiscardHandler), Now: f.now, OnLedgerLost: func() { f.lost.Add(1) },
+		Machine: idem.NewMachine(f.ledger, noProcessor{}),
+		Stripe:  stripeapi.New(stripeapi.Config{APIKey: "sk_test_simulated", BaseURL: f.StripeURL}),
+		Log:     slog.New(slog.DiscardHandler), Now: f.Now,
 	})
 	return f
 }
-
-func (f *fixture) now() time.Time {
-	return time.Date(2026, 10, 15, 9, 0, 0, 0, time.UTC).Add(time.Duration(f.elapsed.Load()))
-}
-
-func (f *fixture) advance(d time.Duration) { f.elapsed.Add(int64(d)) }
 
 // run works until no scan is unfinished, or one fails.
 func (f *fixture) run() (err error) {
@@ -77,8 +75,8 @@ func (f *fixture) mustRun() {
 
 // addRefund adds a refund of 1 under key, made that long ago.
 func (f *fixture) addRefund(key string, ago time.Duration) {
-	charge := f.sim.AddCharge(stripesim.Charge{Created: f.now().Add(-40 * day), Legacy: true})
-	f.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1, Created: f.now().Add(-ago), Metadata: map[string]string{"chargeless_key": key}})
+	charge := f.Sim.AddCharge(stripesim.Charge{Created: f.Now().Add(-40 * day), Legacy: true})
+	f.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1, Created: f.Now().Add(-ago), Metadata: map[string]string{"chargeless_key": key}})
 }
 
 func (f *fixture) wantRestored(keys ...string) {
@@ -91,19 +89,19 @@ func (f *fixture) wantRestored(keys ...string) {
 }
 
 func (f *fixture) progress() progress {
-	return readProgress([]byte(f.redis.Client().HGet(f.t.Context(), namespace+":control", "progress").Val()))
+	return readProgress([]byte(f.Redis().Client().HGet(f.t.Context(), namespace+":control", "progress").Val()))
 }
 
 func (f *fixture) editProgress(edit func(*progress)) {
 	p := f.progress()
 	edit(&p)
-	f.redis.Client().HSet(f.t.Context(), namespace+":control", "progress", p.encode())
+	f.Redis().Client().HSet(f.t.Context(), namespace+":control", "progress", p.encode())
 }
 
 // failOnce takes a turn whose read of the events fails, which leaves its scan unfinished.
 func (f *fixture) failOnce() {
 	f.t.Helper()
-	f.sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.BadGateway())
+	f.Sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.BadGateway())
 	if f.run() == nil {
 		f.t.Fatal("the failure was not reported")
 	}
@@ -115,8 +113,8 @@ func (f *fixture) leaveSlowScan(pages int) {
 	f.t.Helper()
 	f.failOnce()
 	f.editProgress(func(p *progress) { p.Scan.Parts = slices.Repeat(p.Scan.Parts, pages) })
-	f.sim.ResetRequests()
-	f.sim.Intercept(func(stripesim.Request) stripesim.Fault { f.advance(scanBudget + 1); return stripesim.Fault{} })
+	f.Sim.ResetRequests()
+	f.Sim.Intercept(func(stripesim.Request) stripesim.Fault { f.Advance(scanBudget + 1); return stripesim.Fault{} })
 }
 
 func TestRun_WaitsBetweenTurnsOnlyOnceNothingIsLeft(t *testing.T) {
@@ -154,12 +152,12 @@ func TestReview_ThatRunsOutOfTimeIsKeptForTheNextTurn(t *testing.T) {
 	f := setup(t)
 	over, end := context.WithCancel(t.Context())
 	end()
-	first, p := f.now(), progress{}
+	first, p := f.Now(), progress{}
 	for range 2 {
-		next := &turn{Watcher: f.Watcher, progress: p, now: f.now()}
+		next := &turn{Watcher: f.Watcher, progress: p, now: f.Now()}
 		_ = next.review(over)
 		p = next.progress
-		f.advance(Every)
+		f.Advance(Every)
 	}
 	if p.Review == nil || !p.Review.Now.Equal(first) || !p.Reviewed.Equal(first) {
 		t.Errorf("the progress is %+v", p)
@@ -171,7 +169,7 @@ func TestRollback_IsReportedAsLostWritesOnlyOfACompleteLedger(t *testing.T) {
 	f := setup(t)
 	f.failOnce()
 	for want := range int64(2) { // during the rebuild, and then after it
-		f.redis.Client().HSet(t.Context(), namespace+":control", "turns", 0)
+		f.Redis().Client().HSet(t.Context(), namespace+":control", "turns", 0)
 		f.mustRun()
 		if f.incidents.Load() != want || f.lost.Load() != 0 {
 			t.Errorf("got %d incidents and %d wipes, want %d and 0", f.incidents.Load(), f.lost.Load(), want)
@@ -183,11 +181,11 @@ func TestWipe_IsReportedOnce(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
 	f.mustRun()
-	f.redis.Client().FlushAll(t.Context())
+	f.Redis().Client().FlushAll(t.Context())
 	f.failOnce()
 	f.mustRun()
 	// As when another API key starts an empty ledger afresh.
-	f.redis.Client().HDel(t.Context(), namespace+":control", "complete", "progress")
+	f.Redis().Client().HDel(t.Context(), namespace+":control", "complete", "progress")
 	f.mustRun()
 	if lost := f.lost.Load(); lost != 1 {
 		t.Errorf("it was reported %d times", lost)
@@ -199,7 +197,7 @@ func TestWipe_IsReportedByAReplicaThatMissedTheRebuild(t *testing.T) {
 	f := setup(t)
 	f.mustRun()
 	frozen := f.Watcher
-	f.redis.Client().FlushAll(t.Context())
+	f.Redis().Client().FlushAll(t.Context())
 	f.Watcher = New(f.cfg)
 	for range 3 {
 		f.mustRun()
@@ -220,7 +218,7 @@ func TestWipe_IsNotReportedOfALedgerThatTheFirstReleaseBuilt(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
 	f.mustRun()
-	asReleased := func() { f.redis.Client().HDel(t.Context(), namespace+":control", "ledger_id") }
+	asReleased := func() { f.Redis().Client().HDel(t.Context(), namespace+":control", "ledger_id") }
 	asReleased()
 	f.Watcher = New(f.cfg)
 	f.mustRun()
@@ -255,7 +253,7 @@ func TestCatchUp_IsOwedUntilRedisHasStoredIt(t *testing.T) {
 	f := setup(t)
 	f.mustRun()
 	f.addRefund("lost", 0)
-	f.redis.Client().HSet(t.Context(), namespace+":control", "turns", 0)
+	f.Redis().Client().HSet(t.Context(), namespace+":control", "turns", 0)
 	f.failing.arg.Store(new("total_on"))
 	if f.run() == nil {
 		t.Fatal("the failure was not reported")
@@ -263,9 +261,9 @@ func TestCatchUp_IsOwedUntilRedisHasStoredIt(t *testing.T) {
 	f.mustRun()
 	f.wantRestored("lost")
 
-	f.sim.ResetRequests()
+	f.Sim.ResetRequests()
 	f.mustRun()
-	if calls := f.sim.Requests(); len(calls) != 0 {
+	if calls := f.Sim.Requests(); len(calls) != 0 {
 		t.Errorf("it caught up again: %+v", calls)
 	}
 }

@@ -79,7 +79,7 @@ func (l *Log) SetPaused(ctx context.Context, by Actor, paused bool, reason strin
 }
 
 // PauseOf returns the entry of the pause that status shows. It is nil if there
-// is no pause, or if the pause comes from a setting or from an older release.
+// is no pause, or if the pause comes from a setting or was not recorded.
 func (l *Log) PauseOf(ctx context.Context, status idem.Status) (*Entry, error) {
 	entries, err := decode(l.cfg.Redis.ZRevRange(ctx, l.keyFor(""), 0, 9))
 	for _, e := range entries {
@@ -104,11 +104,7 @@ func (l *Log) Resolve(ctx context.Context, by Actor, machine *idem.Machine, word
 	if err != nil {
 		return idem.Record{}, err
 	}
-	resolve := machine.Resolve
-	if word.ApprovalClosed {
-		resolve = machine.ResolveApprovalClosed
-	}
-	r, err := resolve(ctx, word.Key)
+	r, err := machine.Resolve(ctx, word.Key, word.ApprovalClosed)
 	if err != nil {
 		return r, err
 	}

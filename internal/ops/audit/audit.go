@@ -75,8 +75,18 @@ type Log struct {
 	ledger *idem.Ledger
 }
 
-// New returns the Log of the ledger that cfg describes. It does not connect.
-func New(cfg idem.Config) *Log { return &Log{cfg: cfg, ledger: idem.NewLedger(cfg)} }
+// New returns the Log of a ledger. It does not connect.
+func New(ledger *idem.Ledger) *Log { return &Log{cfg: ledger.Config(), ledger: ledger} }
+
+// LastNote is when the newest note among entries was added, or the zero time.
+func LastNote(entries []Entry) (at time.Time) {
+	for _, e := range entries {
+		if e.Action == Noted && e.At.After(at) {
+			at = e.At
+		}
+	}
+	return at
+}
 
 func (l *Log) allKey() string           { return l.cfg.Namespace + ":actions" }
 func (l *Log) keyFor(key string) string { return l.cfg.Namespace + ":actions:" + key }
@@ -124,12 +134,8 @@ func (l *Log) Recent(ctx context.Context, n int64) ([]Entry, error) {
 // NotedSince reports whether key has a note written at or after t.
 func (l *Log) NotedSince(ctx context.Context, key string, t time.Time) (bool, error) {
 	entries, err := l.Of(ctx, key)
-	for _, e := range entries {
-		if e.Action == Noted && !e.At.Before(t) {
-			return true, nil
-		}
-	}
-	return false, err
+	last := LastNote(entries)
+	return !last.IsZero() && !last.Before(t), err
 }
 
 // Prune drops the entries that are older than the ledger's retention, except

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/idem"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit/shoptest"
 )
@@ -45,7 +44,7 @@ func TestNote(t *testing.T) {
 func TestPauseOf_NamesNobodyForAPauseThatWasNotRecorded(t *testing.T) {
 	t.Parallel()
 	s := shoptest.Open(t)
-	log, ledger := New(s.Ledger), idem.NewLedger(s.Ledger)
+	log, ledger := New(s.Ledger), s.Ledger
 	status, err := log.SetPaused(t.Context(), ann, true, "a bad policy")
 	if err != nil || !status.Paused {
 		t.Fatal(status, err)
@@ -75,7 +74,7 @@ func TestPrune_KeepsOnlyWhatStillHasARecordOrIsRecent(t *testing.T) {
 	if err := errors.Join(err, log.Note(t.Context(), ann, "expired", "gone"), log.Note(t.Context(), ann, "open", "kept")); err != nil {
 		t.Fatal(err)
 	}
-	s.Ledger.Redis.Del(t.Context(), s.Ledger.Namespace+":op:expired")
+	s.Ledger.Config().Redis.Del(t.Context(), s.Ledger.Config().Namespace+":op:expired")
 	want := func(texts string) {
 		t.Helper()
 		err := log.Prune(t.Context())
@@ -89,7 +88,7 @@ func TestPrune_KeepsOnlyWhatStillHasARecordOrIsRecent(t *testing.T) {
 		}
 	}
 	want("kept,gone,in force")
-	s.Advance(s.Ledger.Retention + time.Minute)
+	s.Advance(s.Ledger.Config().Retention + time.Minute)
 	want("kept,in force")
 	if _, err := log.SetPaused(t.Context(), ann, false, "resumed"); err != nil {
 		t.Fatal(err)

@@ -38,7 +38,7 @@ func (c *console) pause() action {
 			"Refunds that Stripe has already accepted go on. Chargeless can still read customers and charges.",
 		},
 		do: func(ctx context.Context, by audit.Actor, _ *http.Request, reason string) error {
-			_, err := c.actions.SetPaused(ctx, by, true, reason)
+			_, err := c.Actions.SetPaused(ctx, by, true, reason)
 			return err
 		},
 	}
@@ -52,11 +52,11 @@ func (c *console) resume() action {
 			"An operation that was open before the pause may still be sent. Those that were refused during the pause stay refused.",
 		},
 		do: func(ctx context.Context, by audit.Actor, _ *http.Request, reason string) error {
-			_, err := c.actions.SetPaused(ctx, by, false, reason)
+			_, err := c.Actions.SetPaused(ctx, by, false, reason)
 			return err
 		},
 	}
-	if c.Lookup.Ledger.Paused {
+	if c.ledger.Config().Paused {
 		a.Consequences = append(a.Consequences, "This replica has PAUSED set, and stays paused until it is restarted without it.")
 	}
 	return a
@@ -71,7 +71,7 @@ func (c *console) note() action {
 			"Nothing is sent to Stripe or to Chargeless.",
 		},
 		do: func(ctx context.Context, by audit.Actor, r *http.Request, text string) error {
-			return c.actions.Note(ctx, by, r.PathValue("key"), text)
+			return c.Actions.Note(ctx, by, r.PathValue("key"), text)
 		},
 	}
 }
@@ -86,7 +86,7 @@ func (c *console) resolve() action {
 			"It works only once the last request to Stripe can no longer run. That takes 24 hours, unless Stripe confirms it sooner.",
 		},
 		do: func(ctx context.Context, by audit.Actor, r *http.Request, reason string) error {
-			_, err := c.actions.Resolve(ctx, by, c.Machine, audit.Resolution{
+			_, err := c.Actions.Resolve(ctx, by, c.Machine, audit.Resolution{
 				Key: r.PathValue("key"), Reason: reason, ApprovalClosed: r.PostFormValue("approval_closed") != "",
 			})
 			return err
@@ -122,7 +122,7 @@ func (c *console) form(r *http.Request, a action, text string) view {
 		case record.State == "":
 			return c.noSuchOperation()
 		default:
-			p.Operation, p.AskApproval = new(lookup.Summarize(record)), a.name == audit.Resolved && record.AwaitsApproval
+			p.Operation, p.AskApproval = new(lookup.Summarize(record)), a.name == audit.Resolved && record.Situation() == idem.AwaitingApproval
 		}
 		v.Section = "operations"
 	}

@@ -40,7 +40,7 @@ func fillLedger(b *testing.B, s *shoptest.Shop, keys int) {
 		998: s.Refund("pending", s.Charge(stripesim.Charge{RefundStatus: "pending"}), 1500),
 		999: s.RefundInDoubt("sent", card(), 1500, stripesim.WorkNone), 1000: s.Poll("reversed"),
 	}
-	ctx, client, stored := b.Context(), s.Ledger.Redis, map[string]map[string]string{}
+	ctx, client, stored := b.Context(), s.Ledger.Config().Redis, map[string]map[string]string{}
 	for _, r := range shares {
 		stored[r.Key] = client.HGetAll(ctx, "{shop}:op:"+r.Key).Val()
 	}
@@ -57,7 +57,7 @@ func fillLedger(b *testing.B, s *shoptest.Shop, keys int) {
 		pipe.HSet(ctx, name, "document", document, "received_at", at, "updated_at", at, "external_ticket", fmt.Sprint("ZD-", n))
 		pipe.ZAdd(ctx, "{shop}:state:"+string(r.State), redis.Z{Score: float64(at), Member: benchKey(n)})
 		if !r.State.Open() {
-			pipe.Expire(ctx, name, s.Ledger.Retention)
+			pipe.Expire(ctx, name, s.Ledger.Config().Retention)
 		}
 		if n%200 == 199 || n == keys-1 {
 			if _, err := pipe.Exec(ctx); err != nil {
@@ -72,7 +72,7 @@ func fillLedger(b *testing.B, s *shoptest.Shop, keys int) {
 func BenchmarkPages(b *testing.B) {
 	s, keys := shoptest.OpenOn(b, redistest.StartReal(b)), *benchKeys
 	used := func() float64 {
-		bytes, _ := strconv.ParseFloat(s.Ledger.Redis.InfoMap(b.Context()).Item("Memory", "used_memory"), 64)
+		bytes, _ := strconv.ParseFloat(s.Ledger.Config().Redis.InfoMap(b.Context()).Item("Memory", "used_memory"), 64)
 		return bytes
 	}
 	// The customer's refunds are older than all the others.

@@ -13,6 +13,7 @@ import (
 	"stripe-provider/idem"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
+	"stripe-provider/internal/ops/report"
 )
 
 //go:embed static templates
@@ -30,26 +31,23 @@ type Config struct {
 
 // Services is what the console works on.
 type Services struct {
-	Lookup  lookup.Config
+	Finder  *lookup.Finder
+	Actions *audit.Log
 	Machine *idem.Machine // only ever asked to resolve
+	Reports report.Config
 	Log     *slog.Logger
 }
 
 type console struct {
 	Services
-	base    string // the path before every route, escaped and without a final slash
-	finder  *lookup.Finder
-	ledger  *idem.Ledger
-	actions *audit.Log
-	views   views
+	base   string // the path before every route, escaped and without a final slash
+	ledger *idem.Ledger
+	views  views
 }
 
 // New returns the handler of every page.
 func New(cfg Config, services Services) http.Handler {
-	c := &console{
-		Services: services, finder: lookup.New(services.Lookup),
-		ledger: idem.NewLedger(services.Lookup.Ledger), actions: audit.New(services.Lookup.Ledger),
-	}
+	c := &console{Services: services, ledger: services.Machine.Ledger()}
 	sameOrigin := http.NewCrossOriginProtection()
 	sameOrigin.SetDenyHandler(c.problem(http.StatusForbidden, "Not allowed", "This form was sent from another site, so nothing was done."))
 	if cfg.URL != nil {

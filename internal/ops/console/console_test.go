@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/idem"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
+	"stripe-provider/internal/ops/report"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit/redistest"
 	"stripe-provider/internal/testkit/shoptest"
@@ -32,9 +32,11 @@ type site struct {
 }
 
 func openSite(t testing.TB, s *shoptest.Shop, consoleURL *url.URL) site {
+	actions, stripe := audit.New(s.Ledger), s.Account.Client()
 	return site{Shop: s, t: t, user: users[0], handler: New(Config{URL: consoleURL, Users: users}, Services{
-		Lookup:  lookup.Config{Ledger: s.Ledger, Stripe: s.Account.Client(), Mapping: s.Mapping},
-		Machine: idem.NewMachine(idem.NewLedger(s.Ledger), s.Account), Log: slog.New(slog.DiscardHandler),
+		Finder:  lookup.New(lookup.Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: actions, Stripe: stripe, Mapping: s.Mapping}),
+		Reports: report.Config{Ledger: s.Ledger, Stripe: stripe, Mapping: s.Mapping},
+		Actions: actions, Machine: s.Machine, Log: slog.New(slog.DiscardHandler),
 	})}
 }
 
@@ -74,7 +76,7 @@ func (s site) post(path, form string, shows ...string) {
 }
 
 func (s site) paused() bool {
-	status, _ := idem.NewLedger(s.Ledger).Status(s.t.Context())
+	status, _ := s.Ledger.Status(s.t.Context())
 	return status.Paused
 }
 
@@ -241,8 +243,8 @@ func TestPages_ShowWhatTheyCanInAnOutage(t *testing.T) {
 	s.get("/report.csv"+report, http.StatusServiceUnavailable, "would be incomplete")
 	s.Sim.RestoreKey()
 
-	s.Redis.Kill()
-	hidden := "not " + s.Redis.Addr
+	s.Redis().Kill()
+	hidden := "not " + s.Redis().Addr
 	s.get("/", http.StatusOK, "Redis cannot be reached", "not Running", "not Nothing needs", hidden)
 	s.get("/search?q="+charge, http.StatusOK, "incomplete", "payments/"+charge, hidden)
 	s.get("/operations", http.StatusServiceUnavailable, "Redis cannot be reached", hidden)
@@ -256,7 +258,7 @@ func TestPages_ReadARedisThatTakesNoWrites(t *testing.T) {
 	s := openSite(t, shoptest.OpenOn(t, redistest.StartReal(t)), nil)
 	charge := s.Charge(stripesim.Charge{})
 	s.Refund("k", charge, 1550)
-	if err := s.Ledger.Redis.ConfigSet(t.Context(), "maxmemory", "1").Err(); err != nil {
+	if err := s.Ledger.Config().Redis.ConfigSet(t.Context(), "maxmemory", "1").Err(); err != nil {
 		t.Fatal(err)
 	}
 	s.get("/", http.StatusOK, "Redis takes no writes", "<b>1</b> succeeded", "not Running", "not Nothing needs")

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"net/url"
@@ -11,8 +10,10 @@ import (
 	"time"
 
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
+	"stripe-provider/internal/ops/timespan"
 )
 
 const pageSize = 50
@@ -24,7 +25,7 @@ type searchPage struct {
 
 func (c *console) search(r *http.Request) reply {
 	v := view{template: "search", Title: "Search", Query: strings.TrimSpace(r.URL.Query().Get("q"))}
-	result, err := c.finder.Find(r.Context(), v.Query)
+	result, err := c.Finder.Find(r.Context(), v.Query)
 	v.Data, v.Warnings = searchPage{result, err == nil}, result.Gaps
 	return v
 }
@@ -46,12 +47,12 @@ func (c *console) operations(r *http.Request) reply {
 	query := r.URL.Query()
 	p := listPage{State: query.Get("state"), From: query.Get("from"), To: query.Get("to")}
 	v := view{template: "operations", Title: "Operations", Section: "operations", Data: &p}
-	filter, err := p.filter()
+	filter, err := p.filter(c.Finder.Now())
 	if err != nil {
 		v.status, v.Warnings = http.StatusBadRequest, []string{capital(err.Error()) + "."}
 		return v
 	}
-	counts, err := c.finder.Count(r.Context(), filter.From, filter.To)
+	counts, err := c.Finder.Count(r.Context(), filter.From, filter.To)
 	if err != nil {
 		return c.unavailable(r, err)
 	}
@@ -73,7 +74,7 @@ func (c *console) operations(r *http.Request) reply {
 		filter.To, filter.After, p.Newest = time.UnixMilli(before), query.Get("key"), link(p.State, url.Values{})
 	}
 	var more bool
-	if p.Records, more, err = c.finder.List(r.Context(), filter); errors.Is(err, idem.ErrUnreadable) {
+	if p.Records, more, err = c.Finder.List(r.Context(), filter); errors.Is(err, idem.ErrUnreadable) {
 		v.Warnings = []string{c.explain(r, err)}
 	} else if err != nil {
 		return c.unavailable(r, err)
@@ -85,29 +86,26 @@ func (c *console) operations(r *http.Request) reply {
 	return v
 }
 
-func (p listPage) filter() (f lookup.Filter, err error) {
+func (p listPage) filter(now time.Time) (f lookup.Filter, err error) {
 	f = lookup.Filter{States: idem.States(), Limit: pageSize}
 	if p.State != "" {
 		if f.States, err = lookup.ParseStates(p.State); err != nil {
 			return f, err
 		}
 	}
-	var fromErr, toErr error
+	var first, last timespan.Span
 	if p.From != "" {
-		f.From, fromErr = time.Parse(time.DateOnly, p.From)
+		first, err = timespan.Parse(p.From, now)
+		f.From = first.Start
 	}
-	if p.To != "" {
-		f.To, toErr = time.Parse(time.DateOnly, p.To)
-		f.To = f.To.Add(day - time.Millisecond)
+	if p.To != "" && err == nil {
+		last, err = timespan.Parse(p.To, now)
+		f.To = last.End.Add(-time.Millisecond)
 	}
-	switch {
-	case fromErr != nil || toErr != nil:
-		return f, errors.New("a date cannot be read: write it as 2026-11-30")
-	case p.To != "" && f.To.Before(f.From):
+	if err == nil && p.To != "" && f.To.Before(f.From) {
 		return f, errors.New("the last day is before the first")
-	default:
-		return f, nil
 	}
+	return f, err
 }
 
 type operationPage struct {
@@ -124,28 +122,16 @@ type moment struct {
 	StripeRequestID string
 }
 
-// stepTitles words the ledger's commonest steps. Any other is shown as it is stored.
-var stepTitles = map[string]string{
-	"received":                      "Received from Chargeless",
-	"sending":                       "Sent to Stripe",
-	"executed":                      "Stripe carried it out",
-	"fencing":                       "Asked Stripe to rule out the earlier request (a fence)",
-	"the fence holds the key":       "Stripe confirmed that the earlier request can never run",
-	"settled":                       "The refund settled",
-	"found its stamp":               "Found at Stripe by its stamp",
-	"failed after it had succeeded": "The refund failed after it had succeeded",
-}
-
 func timeline(s lookup.Story) []moment {
 	var moments []moment
 	for _, step := range s.Steps {
-		m := moment{At: step.At, Class: string(step.State), Title: cmp.Or(stepTitles[step.Note], capital(step.Note)), StripeRequestID: step.RequestID}
+		m := moment{At: step.At, Class: string(step.State), Title: capital(explain.Step(step)), StripeRequestID: step.RequestID}
 		switch {
 		case step.State == idem.Refused:
 			m.Title, m.Detail = "Refused", step.Note
 		case step.State == idem.Pending:
 			m.Detail = "The refund is pending."
-		case step.Note == "sending":
+		case step.Note == idem.NoteSending:
 			m.Class = string(idem.Claimed) // not yet a cause for worry
 		}
 		moments = append(moments, m)
@@ -158,7 +144,7 @@ func timeline(s lookup.Story) []moment {
 }
 
 func (c *console) operation(r *http.Request) reply {
-	result, err := c.finder.Operation(r.Context(), r.PathValue("key"))
+	result, err := c.Finder.Operation(r.Context(), r.PathValue("key"))
 	if err != nil {
 		return c.unavailable(r, err)
 	}

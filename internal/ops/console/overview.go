@@ -28,8 +28,8 @@ func (p overviewPage) Calm() bool {
 
 func (c *console) overview(r *http.Request) reply {
 	v := view{template: "overview", Title: "Overview", Section: "overview"}
-	o, err := c.finder.Overview(r.Context())
-	p := overviewPage{Known: err == nil, PausedBySetting: c.Lookup.Ledger.Paused}
+	o, err := c.Finder.Overview(r.Context())
+	p := overviewPage{Known: err == nil, PausedBySetting: c.ledger.Config().Paused}
 	if err != nil {
 		v.Warnings = []string{c.explain(r, err)}
 	} else {

@@ -27,7 +27,7 @@ type reportPage struct {
 }
 
 func (c *console) buildReport(r *http.Request) (view, *reportPage) {
-	query, now := r.URL.Query(), c.finder.Now()
+	query, now := r.URL.Query(), c.Finder.Now()
 	p := &reportPage{Form: report.Query{Month: query.Get("month"), Since: query.Get("since"), Until: query.Get("until"), Zone: query.Get("timezone")}}
 	v := view{template: "report", Title: "Report", Section: "report", Data: p}
 	period, err := p.Form.Period(now)
@@ -37,7 +37,7 @@ func (c *console) buildReport(r *http.Request) (view, *reportPage) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), ReportBudget)
 	defer cancel()
-	built := report.Build(ctx, report.Config{Ledger: c.Lookup.Ledger, Stripe: c.Lookup.Stripe, Mapping: c.Lookup.Mapping}, period, now)
+	built := report.Build(ctx, c.Reports, period, now)
 	p.Report, v.Warnings = &built, built.Gaps
 	return v, p
 }
@@ -49,7 +49,7 @@ func (c *console) report(r *http.Request) reply {
 	}
 	p.Shown, p.Download = p.Rows[:min(len(p.Rows), shownRows)], c.base+"/report.csv?"+r.URL.Query().Encode()
 	p.Form = report.Query{Since: p.Since.Format(time.DateOnly), Until: p.Period.Last().Format(time.DateOnly), Zone: p.Timezone}
-	year, month, _ := c.finder.Now().In(p.Period.Zone).Date()
+	year, month, _ := c.Finder.Now().In(p.Period.Zone).Date()
 	for back := range time.Month(shownMonths) {
 		first := time.Date(year, month-back, 1, 0, 0, 0, 0, time.UTC)
 		p.Months = append(p.Months, tab{

@@ -17,6 +17,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/printable"
 	"stripe-provider/mapping"
@@ -29,13 +30,13 @@ func (c *console) parseViews() views {
 	layout := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"base":      func() string { return c.base },
 		"operation": c.operationPath,
-		"dashboard": func(id string) string { return c.Lookup.Dashboard.Link(id).URL },
-		"live":      func() bool { return c.Lookup.Dashboard.Live },
-		"ago":       func(t time.Time) string { return humanize.RelTime(t, c.finder.Now(), "ago", "from now") },
-		"when":      lookup.When,
-		"words":     lookup.Words,
+		"dashboard": func(id string) string { return c.Finder.Dashboard().Link(id).URL },
+		"live":      func() bool { return c.Finder.Dashboard().Live },
+		"ago":       func(t time.Time) string { return humanize.RelTime(t, c.Finder.Now(), "ago", "from now") },
+		"when":      explain.When,
+		"words":     explain.Words,
 		"summary":   lookup.Summarize,
-		"advice":    lookup.AdviceFor,
+		"advice":    explain.AdviceFor,
 		"money":     mapping.FormatMoney,
 		"text":      printable.Lines, // a note cannot reverse the direction of the page's own text
 		"count":     humanize.Comma,
@@ -154,6 +155,6 @@ func (c *console) noSuchOperation() view {
 		fmt.Sprintf("The ledger has no record of this key. It keeps a finished operation for %d days.", c.retentionDays()))
 }
 
-func (c *console) retentionDays() int { return int(c.Lookup.Ledger.Retention / day) }
+func (c *console) retentionDays() int { return int(c.ledger.Config().Retention / day) }
 
 const day = 24 * time.Hour

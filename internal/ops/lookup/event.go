@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"stripe-provider/contract"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/inbox"
 	"stripe-provider/mapping"
 )
@@ -50,7 +51,7 @@ func describeEvents(summaries []inbox.Summary) []Event {
 
 func describeEvent(e inbox.Summary) Event {
 	const withTeam = "Your team takes it from here: open it in Chargeless's panel."
-	action, code := "the request", Words(cmp.Or(e.Code, "no reason given"))
+	action, code := "the request", explain.Words(cmp.Or(e.Code, "no reason given"))
 	switch contract.Kind(e.ActionType) {
 	case contract.KindRefund:
 		if action = "the refund"; e.Amount != nil {
@@ -63,7 +64,7 @@ func describeEvent(e inbox.Summary) Event {
 	case "action.executed":
 		return Event{e, "Chargeless recorded " + action + " as done.", ""}
 	case "refund.reversed":
-		return Event{e, "Chargeless recorded that " + action + " came back.", payAnotherWay}
+		return Event{e, "Chargeless recorded that " + action + " came back.", explain.CheckBeforePaying}
 	case "action.failed":
 		return Event{e, "Chargeless could not carry out " + action + " (" + code + ").", withTeam}
 	case "handoff.requested":
@@ -78,6 +79,3 @@ func describeEvent(e inbox.Summary) Event {
 		return Event{e, "Chargeless sent the event " + e.Type + ".", ""}
 	}
 }
-
-// Words writes a code such as service_issue as words.
-func Words(code string) string { return strings.ReplaceAll(code, "_", " ") }

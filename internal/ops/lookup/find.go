@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
@@ -20,8 +19,6 @@ const (
 	maxEvents  = 50
 	// maxQuery is well over the longest key or email address.
 	maxQuery = 500
-	// askingSpan is how long Chargeless polls an open key, and an hour to spare.
-	askingSpan = 25 * time.Hour
 )
 
 // ErrQuery means that the text cannot name anything.
@@ -166,7 +163,7 @@ func concerns(e inbox.Summary, r idem.Record) bool {
 	default:
 		// Only work begun shortly before will do: a subscription can be cancelled twice.
 		return e.ProviderID == r.Request.TargetRef && r.ProcessorRef != "" && e.ActionType == string(r.Request.Kind) &&
-			occurred(e).Sub(r.ReceivedAt).Abs() <= askingSpan
+			occurred(e).Sub(r.ReceivedAt).Abs() <= inbox.ReportSpan
 	}
 }
 

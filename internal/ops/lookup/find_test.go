@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"stripe-provider/contract"
+	"stripe-provider/internal/explain"
+	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit/shoptest"
 )
@@ -23,7 +25,7 @@ type shop struct {
 func openShop(t *testing.T) shop {
 	t.Helper()
 	s := shoptest.Open(t)
-	return shop{s, New(Config{Ledger: s.Ledger, Stripe: s.Account.Client(), Mapping: s.Mapping}), t}
+	return shop{s, New(Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: audit.New(s.Ledger), Stripe: s.Account.Client(), Mapping: s.Mapping}), t}
 }
 
 func (s shop) find(text string) Result {
@@ -64,7 +66,7 @@ func (s shop) bury(n int) {
 	for i := range n {
 		s.Advance(time.Millisecond)
 		now, id := contract.TimeOf(s.Shop.Now()), fmt.Sprint(s.Shop.Now().UnixNano(), "x", i)
-		if _, err := s.ledger.Observe(s.t.Context(), contract.Effect{
+		if _, err := s.Machine.Observe(s.t.Context(), contract.Effect{
 			Key: "filler-" + id, Ref: "re_" + id, Status: contract.StatusSucceeded, CreatedAt: now, EffectiveAt: now,
 			Request: contract.Mutation{Kind: contract.KindRefund, TargetRef: "ch_" + id, Amount: contract.Money{AmountMinor: 1, Currency: "CHF"}},
 		}); err != nil {
@@ -179,7 +181,7 @@ func TestFind_SaysNothingFoundOnlyIfEverySourceWasAsked(t *testing.T) {
 	s.redis.FlushAll(t.Context())
 	want("ch_none", "being rebuilt")
 
-	s.Redis.Kill()
+	s.Redis().Kill()
 	want("ch_none", "Redis cannot be reached")
 	want("ch_none", "https://dashboard.stripe.com/test/payments/ch_none")
 }
@@ -187,7 +189,6 @@ func TestFind_SaysNothingFoundOnlyIfEverySourceWasAsked(t *testing.T) {
 func TestFind_NothingFoundSaysHowFarItReaches(t *testing.T) {
 	t.Parallel()
 	s := openShop(t)
-	s.cfg.EventsRetention = 30 * day
 	want := func(text, says string, said bool) {
 		t.Helper()
 		if got := s.printed(text); !strings.HasPrefix(got, "Nothing found.") || strings.Contains(got, says) != said {
@@ -209,11 +210,11 @@ func TestFind_NothingFoundSaysHowFarItReaches(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want(charge, "no earlier refusals, and reaches back to "+When(status.RebuiltAt.Add(-30*day))+" for refunds and cancellations. The report", true)
+	want(charge, "no earlier refusals, and reaches back to "+explain.When(status.RebuiltAt.Add(-30*day))+" for refunds and cancellations. The report", true)
 	want(charge, "events", false)
-	want("case 482", "Those from before "+When(status.RebuiltAt), true)
+	want("case 482", "Those from before "+explain.When(status.RebuiltAt), true)
 
-	s.Advance(s.Ledger.Retention + day)
+	s.Advance(s.Ledger.Config().Retention + day)
 	s.cfg.Mapping.GuestCharges = false
 	want("ann@example.com", "for 90 days. The report has older refunds.\n", true)
 	want("ann@example.com", "Checkout", false)

@@ -50,12 +50,12 @@ var (
 	errCursorMoved = errors.New("another process is indexing")
 )
 
-func (f *Finder) cursorsKey() string  { return f.cfg.Ledger.Namespace + ":index:cursors" }
-func (f *Finder) restoredKey() string { return f.cfg.Ledger.Namespace + ":index:restored" }
+func (f *Finder) cursorsKey() string  { return f.ledgerCfg.Namespace + ":index:cursors" }
+func (f *Finder) restoredKey() string { return f.ledgerCfg.Namespace + ":index:restored" }
 
 func (f *Finder) locate(t term) (bucket, tag string) {
 	sum := sha256.Sum256([]byte(t))
-	return f.cfg.Ledger.Namespace + ":index:" + hex.EncodeToString(sum[:2]), hex.EncodeToString(sum[2:5])
+	return f.ledgerCfg.Namespace + ":index:" + hex.EncodeToString(sum[:2]), hex.EncodeToString(sum[2:5])
 }
 
 // hint is where an item with some term was seen.
@@ -169,7 +169,7 @@ func (f *Finder) store(ctx context.Context, s source, expected string, next curs
 		return nil
 	}
 	hour := func(t time.Time) int64 { return t.Unix() / 3600 }
-	now, keep := f.Now(), max(f.cfg.Ledger.Retention, f.cfg.EventsRetention)
+	now, keep := f.Now(), max(f.ledgerCfg.Retention, f.inbox.Retention())
 	keys := []string{f.cursorsKey(), f.restoredKey()}
 	args := []any{s.name(), expected, next.String(), hour(now), int64((keep + time.Hour).Seconds()), int64((chartDays * day).Seconds())}
 	for _, it := range batch {
@@ -206,14 +206,6 @@ func (f *Finder) Index(ctx context.Context) error {
 // replica runs it. It reads what the ledger lists, so it also indexes the keys
 // of a replica that writes no index.
 func (f *Finder) Run(ctx context.Context, log *slog.Logger) {
-	for ctx.Err() == nil {
-		err := parallel.RecoverPanic(func() error { return cmp.Or(f.Index(ctx), f.actions.Prune(ctx)) })
-		if err != nil && ctx.Err() == nil {
-			log.WarnContext(ctx, "indexing", "cause", err.Error())
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(indexEvery):
-		}
-	}
+	step := func(ctx context.Context) error { return cmp.Or(f.Index(ctx), f.actions.Prune(ctx)) }
+	parallel.Loop{Name: "indexing", Log: log, Every: indexEvery, Step: parallel.Whole(step)}.Run(ctx)
 }

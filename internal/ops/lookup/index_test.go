@@ -69,7 +69,7 @@ func TestIndex_ReachesAnOpenKeyOfAnyAge(t *testing.T) {
 	s.Sim.SetNextRefundStatus(old.Request.TargetRef, "pending")
 	s.Sim.RunLate()
 	old = s.Poll("old")
-	s.Advance(s.Ledger.Retention + day)
+	s.Advance(s.Ledger.Config().Retention + day)
 	s.index()
 	if s.wantKeys(old.ProcessorRef, "old"); old.State != idem.Pending {
 		t.Errorf("it is %s", old.State)
@@ -88,12 +88,12 @@ func TestIndex_ExpiresWithItsRecordsAndHoldsNoText(t *testing.T) {
 	}
 	for _, bucket := range buckets {
 		ttl, entries := s.redis.TTL(t.Context(), bucket).Val(), s.redis.ZRange(t.Context(), bucket, 0, -1).Val()
-		if ttl < s.Ledger.Retention || ttl > s.Ledger.Retention+time.Hour || len(entries[0]) != 15 || strings.Contains(entries[0], "ann.") {
+		if ttl < s.Ledger.Config().Retention || ttl > s.Ledger.Config().Retention+time.Hour || len(entries[0]) != 15 || strings.Contains(entries[0], "ann.") {
 			t.Errorf("%s holds %q for %s", bucket, entries, ttl)
 		}
 	}
 
-	s.Advance(s.Ledger.Retention + 2*time.Hour)
+	s.Advance(s.Ledger.Config().Retention + 2*time.Hour)
 	second := s.Refund("second", charge, 100)
 	s.index()
 	if hints, _, err := s.hints(t.Context(), termsOf(charge)); err != nil || len(hints) != 1 || hints[0].at != second.Since().UnixMilli() {

@@ -19,37 +19,35 @@ const day = 24 * time.Hour
 
 // Config says where to look.
 type Config struct {
-	Ledger          idem.Config
-	EventsRetention time.Duration
-	Stripe          *stripeapi.Client
-	Mapping         mapping.Options
-	Dashboard       Dashboard
+	Ledger    *idem.Ledger
+	Inbox     *inbox.Inbox
+	Actions   *audit.Log
+	Stripe    *stripeapi.Client
+	Mapping   mapping.Options
+	Dashboard Dashboard
 }
 
 // Finder answers questions about operations. It is safe for concurrent use.
 type Finder struct {
-	cfg     Config
-	redis   redis.UniversalClient
-	ledger  *idem.Ledger
-	inbox   *inbox.Inbox
-	actions *audit.Log
+	cfg       Config
+	ledgerCfg idem.Config
+	redis     redis.UniversalClient
+	ledger    *idem.Ledger
+	inbox     *inbox.Inbox
+	actions   *audit.Log
 }
 
 // New returns a Finder. It does not connect.
 func New(cfg Config) *Finder {
-	return &Finder{
-		cfg: cfg, redis: cfg.Ledger.Redis, ledger: idem.NewLedger(cfg.Ledger), actions: audit.New(cfg.Ledger),
-		inbox: inbox.New(inbox.Config{Redis: cfg.Ledger.Redis, Namespace: cfg.Ledger.Namespace}),
-	}
+	ledgerCfg := cfg.Ledger.Config()
+	return &Finder{cfg: cfg, ledgerCfg: ledgerCfg, redis: ledgerCfg.Redis, ledger: cfg.Ledger, inbox: cfg.Inbox, actions: cfg.Actions}
 }
 
-// Now is the time by the ledger's Config.
-func (f *Finder) Now() time.Time {
-	if f.cfg.Ledger.Now != nil {
-		return f.cfg.Ledger.Now().UTC()
-	}
-	return time.Now().UTC()
-}
+// Now is the time by the ledger's clock.
+func (f *Finder) Now() time.Time { return f.ledger.Now().UTC() }
+
+// Dashboard makes links into Stripe's Dashboard.
+func (f *Finder) Dashboard() Dashboard { return f.cfg.Dashboard }
 
 // endOfTime bounds a listing that has no end: Redis's clock may be ahead of ours.
 func (f *Finder) endOfTime() time.Time { return f.Now().AddDate(1, 0, 0) }

@@ -12,6 +12,7 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/reconcile"
 )
@@ -49,7 +50,7 @@ type Overview struct {
 // Task is an operation that needs a person.
 type Task struct {
 	idem.Record
-	Why string
+	explain.Explanation
 }
 
 // DailyTotal is what counts against a currency's daily limit.
@@ -68,7 +69,7 @@ type Day struct {
 type RefusalCount struct {
 	Code  contract.Code
 	Count int
-	Advice
+	explain.Advice
 }
 
 // Overview reads only Redis.
@@ -86,7 +87,7 @@ func (f *Finder) Overview(ctx context.Context) (o Overview, err error) {
 	if o.Pause, err = f.actions.PauseOf(ctx, o.Status); err != nil {
 		return o, err
 	}
-	if o.Reconciled, err = reconcile.LastRun(ctx, f.redis, f.cfg.Ledger.Namespace); err != nil {
+	if o.Reconciled, err = reconcile.LastRun(ctx, f.redis, f.ledgerCfg.Namespace); err != nil {
 		return o, err
 	}
 	if o.OpenTickets, o.PaymentAlerts, err = f.inbox.OpenCounts(ctx); err != nil {
@@ -122,41 +123,25 @@ func (f *Finder) tasks(ctx context.Context, refused []idem.Record) (tasks []Task
 		candidates, more = append(candidates, records...), more || left
 	}
 	for _, r := range append(candidates, refused...) {
-		why, since := f.whyTask(r, now)
-		if why == "" {
+		facts := explain.Facts{Record: r, Now: now}
+		if !explain.Operation(facts).NeedsPerson() || !r.State.Open() && now.Sub(r.UpdatedAt) >= chartDays*day {
 			continue
 		}
-		if r.State != idem.Sent {
-			if noted, err := f.actions.NotedSince(ctx, r.Key, since); err != nil {
-				return nil, false, err
-			} else if noted {
-				continue
-			}
+		actions, err := f.actions.Of(ctx, r.Key)
+		if err != nil {
+			return nil, false, err
+		}
+		facts.NotedAt = audit.LastNote(actions)
+		e := explain.Operation(facts)
+		if !e.NeedsPerson() {
+			continue
 		}
 		if len(tasks) == maxTasks {
 			return tasks, true, nil
 		}
-		tasks = append(tasks, Task{r, why})
+		tasks = append(tasks, Task{r, e})
 	}
 	return tasks, more, nil
-}
-
-// whyTask says why r needs a person and since when, or nothing.
-func (f *Finder) whyTask(r idem.Record, now time.Time) (why string, since time.Time) {
-	switch {
-	case r.AwaitsApproval:
-		return "It waits for approval at Stripe, or may.", r.UpdatedAt
-	case f.ledger.Stuck(r):
-		return "Stripe has not said whether this ran.", r.UpdatedAt
-	case r.State == idem.Reversed:
-		return "The refund came back. The customer does not have the money.", r.UpdatedAt
-	case r.State == idem.Pending && now.Sub(r.ReceivedAt) > reconcile.PendingLimit(r):
-		return "The refund has been pending for longer than usual.", r.ReceivedAt.Add(reconcile.PendingLimit(r))
-	case r.State == idem.Refused && r.ProcessorRef != "" && now.Sub(r.UpdatedAt) < chartDays*day:
-		return "The refund failed at Stripe. The customer was not paid.", r.UpdatedAt
-	default:
-		return "", time.Time{}
-	}
 }
 
 func countRefusals(refused []idem.Record) []RefusalCount {
@@ -166,7 +151,7 @@ func countRefusals(refused []idem.Record) []RefusalCount {
 	}
 	var commonest []RefusalCount
 	for code, n := range counts {
-		commonest = append(commonest, RefusalCount{code, n, AdviceFor(code)})
+		commonest = append(commonest, RefusalCount{code, n, explain.AdviceFor(code)})
 	}
 	slices.SortFunc(commonest, func(a, b RefusalCount) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Code, b.Code)) })
 	return commonest
@@ -174,7 +159,7 @@ func countRefusals(refused []idem.Record) []RefusalCount {
 
 func (f *Finder) today(ctx context.Context) ([]DailyTotal, error) {
 	refunded, err := f.ledger.RefundedToday(ctx)
-	limits := f.cfg.Ledger.DailyLimits
+	limits := f.ledgerCfg.DailyLimits
 	currencies := slices.AppendSeq(slices.Collect(maps.Keys(refunded)), maps.Keys(limits))
 	slices.Sort(currencies)
 	var totals []DailyTotal

@@ -70,7 +70,7 @@ func TestOverview_CountsTodayAndTheRefusals(t *testing.T) {
 	t.Parallel()
 	s := openShop(t)
 	s.toNoon()
-	s.cfg.Ledger.DailyLimits = map[string]int64{"USD": 5000, "EUR": 100}
+	s.ledgerCfg.DailyLimits = map[string]int64{"USD": 5000, "EUR": 100}
 	s.Refund("paid", s.Charge(stripesim.Charge{}), 1500)
 	s.Refund("much", s.Charge(stripesim.Charge{}), 9999)
 	for i := range 2 {
@@ -119,11 +119,11 @@ func TestOverview_KeepsEachSuccessOnItsDayAfterARebuild(t *testing.T) {
 func TestList_PagesThroughEveryKeyOnce(t *testing.T) {
 	t.Parallel()
 	s := openShop(t)
-	frozen := s.Ledger
-	at := s.Shop.Now()
-	frozen.Now = func() time.Time { return at }
-	s.Finder = New(Config{Ledger: frozen})
+	s.Runs = false
+	s.Set(time.Now())
 	s.bury(5) // in one millisecond
+	s.Runs = true
+	s.Set(time.Now())
 	for i := range 4 {
 		s.Refund(fmt.Sprint("k", i), s.Charge(stripesim.Charge{}), int64(1+i%2*9999))
 	}

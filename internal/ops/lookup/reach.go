@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/stripeapi"
 )
 
@@ -26,14 +26,14 @@ func (s *search) reach(text string) []string {
 }
 
 func (s *search) ledgerReach() string {
-	kept := s.Now().Add(-s.cfg.Ledger.Retention)
-	text := fmt.Sprintf("The ledger keeps a finished operation for %d days.", s.cfg.Ledger.Retention/day)
+	kept := s.Now().Add(-s.ledgerCfg.Retention)
+	text := fmt.Sprintf("The ledger keeps a finished operation for %d days.", s.ledgerCfg.Retention/day)
 	switch {
-	case s.rebuiltAt.IsZero(): // the first release did not record it
+	case s.rebuiltAt.IsZero(): // version 0.1.0 did not record it
 		return text + " If it was rebuilt in that time, it lacks earlier refusals, and all else from over 30 days before."
 	case s.rebuiltAt.After(kept):
 		return fmt.Sprintf("%s It was first started or rebuilt on %s, so it has no earlier refusals, and reaches back to %s for refunds and cancellations.",
-			text, When(s.rebuiltAt), When(later(kept, s.rebuiltAt.Add(-stripeapi.EventsKept))))
+			text, explain.When(s.rebuiltAt), explain.When(later(kept, s.rebuiltAt.Add(-stripeapi.EventsKept))))
 	default:
 		return text
 	}
@@ -44,8 +44,8 @@ func (s *search) eventsReach() string {
 		return "None are held. Receiving them needs EVENTS_SECRET."
 	}
 	// No rebuild restores events.
-	kept := s.Now().Add(-max(s.cfg.EventsRetention, inbox.MinRetention))
-	return "Those from before " + When(later(kept, s.rebuiltAt)) + " may be gone."
+	kept := s.Now().Add(-s.inbox.Retention())
+	return "Those from before " + explain.When(later(kept, s.rebuiltAt)) + " may be gone."
 }
 
 func later(a, b time.Time) time.Time {

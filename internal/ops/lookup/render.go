@@ -6,6 +6,7 @@ import (
 	"slices"
 	"text/tabwriter"
 
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/printable"
 )
 
@@ -31,7 +32,7 @@ func (r Result) WriteText(w io.Writer) error {
 	if len(r.Events) > 0 {
 		fmt.Fprintln(table, "Events from Chargeless:")
 		for _, e := range r.Events {
-			row(When(e.At()), joinWords(e.Text, e.NextStep, bracketed(e.About())))
+			row(explain.When(e.At()), joinWords(e.Text, e.NextStep, bracketed(e.About())))
 		}
 		fmt.Fprintln(table)
 	}

@@ -2,15 +2,11 @@ package lookup
 
 import (
 	"net/http"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/stripe/stripe-go/v79"
-
-	"stripe-provider/contract"
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/stripesim"
 )
@@ -24,51 +20,51 @@ func TestStory(t *testing.T) {
 	}
 	for key, c := range map[string]struct {
 		play    func(key string)
-		verdict Verdict
+		verdict explain.Verdict
 		says    string
 	}{
-		"paid": {func(key string) { s.Refund(key, card(), 1500) }, Yes, "15.00 USD was sent back"},
+		"paid": {func(key string) { s.Refund(key, card(), 1500) }, explain.Yes, "15.00 USD was sent back"},
 		"pending": {func(key string) {
 			s.Refund(key, s.Charge(stripesim.Charge{RefundStatus: "pending"}), 100)
-		}, NotYet, "Do not refund it again"},
+		}, explain.NotYet, "Do not refund it again"},
 		"waiting for the customer": {func(key string) {
 			s.Sim.SetRefundStatus(s.Refund(key, card(), 100).ProcessorRef, "requires_action")
-		}, NotYet, "waiting for the customer"},
+		}, explain.NotYet, "waiting for the customer"},
 		"failed before the ledger knows": {func(key string) {
 			s.Sim.SetRefundStatus(s.Refund(key, card(), 100).ProcessorRef, "failed")
-		}, No, "pay the customer another way"},
+		}, explain.No, "pay the customer another way"},
 		"reversed": {func(key string) {
 			s.Sim.SetRefundStatus(s.Refund(key, card(), 100).ProcessorRef, "failed")
 			s.Poll(key)
-		}, No, "It failed later"},
+		}, explain.No, "It was reversed on"},
 		"refused, and paid by hand": {func(key string) {
 			charge := card()
 			s.Sim.AddRefund(stripesim.Refund{Charge: charge})
 			s.Refund(key, charge, 100)
-		}, No, "Other refunds of this charge: 49.99 USD"},
-		"refused by a guard": {func(key string) { s.Refund(key, s.Charge(stripesim.Charge{Transfer: true}), 100) }, No, "Related setting: CONNECT_REFUNDS"},
+		}, explain.No, "Other refunds of this charge: 49.99 USD"},
+		"refused by a guard": {func(key string) { s.Refund(key, s.Charge(stripesim.Charge{Transfer: true}), 100) }, explain.No, "Related setting: CONNECT_REFUNDS"},
 		"in doubt": {func(key string) {
 			s.RefundInDoubt(key, card(), 100, stripesim.WorkNone)
 			s.Advance(2 * day)
-		}, Unknown, "resolve the operation"},
+		}, explain.Unknown, "resolve the operation"},
 		"in doubt, and made since": {func(key string) {
 			s.RefundInDoubt(key, card(), 100, stripesim.WorkLate)
 			s.Sim.RunLate()
-		}, Yes, "1.00 USD was sent back"},
+		}, explain.Yes, "1.00 USD was sent back"},
 		"waiting for approval": {func(key string) {
 			s.Sim.FailNext(1, http.MethodPost, "/v1/refunds", stripesim.ApprovalRequired(http.StatusBadRequest))
 			s.Refund(key, card(), 100)
-		}, NotYet, "Approve the request"},
-		"cancelled": {func(key string) { s.Cancel(key, subscription()) }, Yes, "it ends on"},
+		}, explain.NotYet, "Approve the request"},
+		"cancelled": {func(key string) { s.Cancel(key, subscription()) }, explain.Yes, "it ends on"},
 		"resumed": {func(key string) {
 			s.Sim.ResumeSubscription(s.Cancel(key, subscription()).ProcessorRef)
-		}, No, "resumed afterwards"},
+		}, explain.No, "resumed afterwards"},
 		"cancelled already": {func(key string) {
 			sub := subscription()
 			s.Sim.CancelSubscription(sub, false)
 			s.Cancel(key, sub)
-		}, Yes, "cancelled in another way"},
-		"no such subscription": {func(key string) { s.Cancel(key, "sub_none") }, Unknown, "Stripe shows no such subscription"},
+		}, explain.Yes, "cancelled in another way"},
+		"no such subscription": {func(key string) { s.Cancel(key, "sub_none") }, explain.Unknown, "Stripe shows no such subscription"},
 	} {
 		c.play(key)
 		s.Sim.ResetRequests()
@@ -91,24 +87,10 @@ func TestStory_TakesNoReleaseOfAHoldForARefund(t *testing.T) {
 	s := openShop(t)
 	s.Refund("partial", s.Charge(stripesim.Charge{Amount: 5000, AmountCaptured: 3000}), 100)
 	s.Refund("released", s.Charge(stripesim.Charge{Capture: stripesim.Released}), 100)
-	for key, want := range map[string]Verdict{"partial": Yes, "released": No} {
+	for key, want := range map[string]explain.Verdict{"partial": explain.Yes, "released": explain.No} {
 		if got := s.find(key).Operations[0]; got.Verdict != want || !got.Checked || strings.Contains(got.Now, "Other refunds") {
 			t.Errorf("got %+v", got)
 		}
-	}
-}
-
-func TestStory_ACancellationAtOnceIsMetOnlyByAnEnd(t *testing.T) {
-	t.Parallel()
-	r := idem.Record{State: idem.Refused, Request: contract.Mutation{Kind: contract.KindCancel}, Refusal: &contract.Refusal{Code: "x_unbilled_usage"}}
-	sub := &stripe.Subscription{Status: stripe.SubscriptionStatusActive, CancelAtPeriodEnd: true, CurrentPeriodEnd: 1793512800}
-	tell := func() Story { return New(Config{}).tell(r, target{read: true, subscription: sub}) }
-	if s := tell(); s.Verdict != No || !strings.Contains(s.Now, "runs until 1 Nov 2026") || !strings.HasPrefix(s.NextStep, AdviceFor(r.Refusal.Code).NextStep) {
-		t.Errorf("while it runs out: %+v", s)
-	}
-	sub.Status, sub.EndedAt = stripe.SubscriptionStatusCanceled, sub.CurrentPeriodEnd
-	if s := tell(); s.Verdict != Yes || s.NextStep != "None." {
-		t.Errorf("once it has ended: %+v", s)
 	}
 }
 
@@ -118,27 +100,8 @@ func TestStory_WithStripeDownSaysThatItIsByOurRecords(t *testing.T) {
 	s.Refund("k", s.Charge(stripesim.Charge{}), 100)
 	s.Sim.Intercept(func(stripesim.Request) stripesim.Fault { return stripesim.BadGateway() })
 	got := s.find("k")
-	if story := got.Operations[0]; story.Verdict != Yes || story.Checked || !strings.Contains(story.Now, "by our records") || len(got.Gaps) != 1 {
+	if story := got.Operations[0]; story.Verdict != explain.Yes || story.Checked || !strings.Contains(story.Now, "by our records") || len(got.Gaps) != 1 {
 		t.Errorf("got %+v", got)
-	}
-}
-
-func TestStory_TellsOfFollowUps(t *testing.T) {
-	t.Parallel()
-	for want, c := range map[string]struct {
-		state idem.State
-		up    idem.FollowUp
-	}{
-		"got the credit note cn_1. | None.":       {idem.Succeeded, idem.FollowUp{State: idem.FollowUpDone, Ref: "cn_1"}},
-		"is still to come. | Wait":                {idem.Pending, idem.FollowUp{State: idem.FollowUpWaiting}},
-		"failed (denied). | A credit note on":     {idem.Succeeded, idem.FollowUp{State: idem.FollowUpFailed, Note: "denied"}},
-		"Check invoice in_1 for a credit note of": {idem.Reversed, idem.FollowUp{State: idem.FollowUpDone, Ref: "cn_1"}},
-	} {
-		c.up.Kind, c.up.Invoice = idem.CreditNote, "in_1"
-		r := idem.Record{State: c.state, Request: contract.Mutation{Kind: contract.KindRefund}, ProcessorRef: "re_1", FollowUps: []idem.FollowUp{c.up}}
-		if s := New(Config{}).tell(r, target{}); !strings.Contains(s.Happened+" | "+s.NextStep, want) || s.Links[0].Label != "Invoice" {
-			t.Errorf("want %q in %+v", want, s)
-		}
 	}
 }
 
@@ -154,20 +117,6 @@ func TestStory_PrintsANoteAsText(t *testing.T) {
 	}
 }
 
-func TestAdvice_CoversEveryCodeInTheManual(t *testing.T) {
-	t.Parallel()
-	page, err := os.ReadFile("../../../docs/refusals.md")
-	codes := regexp.MustCompile("`(x_[a-z_]+)`").FindAllStringSubmatch(string(page), -1)
-	if len(codes) < 10 {
-		t.Fatalf("the manual has %d codes, %v", len(codes), err)
-	}
-	for _, code := range codes {
-		if _, known := advice[contract.Code(code[1])]; !known && !strings.HasPrefix(code[1], "x_stripe_") {
-			t.Errorf("%s has no advice", code[1])
-		}
-	}
-}
-
 func TestDashboard_Link(t *testing.T) {
 	t.Parallel()
 	d := Dashboard{Live: true, Account: "acct_1"}
@@ -178,5 +127,13 @@ func TestDashboard_Link(t *testing.T) {
 		if got := d.Link(id).URL; got != want {
 			t.Errorf("%s: got %q, want %q", id, got, want)
 		}
+	}
+}
+
+func TestStory_LinksTheInvoiceOfAFollowUp(t *testing.T) {
+	t.Parallel()
+	r := idem.Record{State: idem.Succeeded, ProcessorRef: "re_1", FollowUps: []idem.FollowUp{{Kind: idem.CreditNote, Invoice: "in_1"}}}
+	if s := openShop(t).tell(r, target{}, nil); len(s.FollowUps) != 1 || s.Links[0].Label != "Invoice" {
+		t.Errorf("got %+v", s)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/mapping"
@@ -22,8 +23,6 @@ const (
 	// stripeBudget is how long a person waits for Stripe before they are told
 	// what the ledger alone knows.
 	stripeBudget = 8 * time.Second
-	// searchLag is how far Stripe says its Search can fall behind.
-	searchLag    = time.Hour
 	maxCustomers = 10
 	maxCharges   = 500
 )
@@ -34,10 +33,8 @@ func (s *search) lacksStripe(what string, err error) {
 
 // target is a charge's refunds, or a subscription, as Stripe holds it now.
 type target struct {
-	read         bool
-	refunds      []*stripe.Refund
-	subscription *stripe.Subscription // nil if Stripe has none such
-	customer     string
+	*explain.Target // nil if it could not be read
+	customer        string
 }
 
 // stories tells each record's story, with one call to Stripe for each target.
@@ -62,38 +59,46 @@ func (s *search) stories(ctx context.Context, records []idem.Record) []Story {
 
 	stories := make([]Story, len(records))
 	for i, r := range records {
-		stories[i] = s.tell(r, targets[place[r.Request.TargetRef]])
 		actions, err := s.actions.Of(ctx, r.Key)
-		if stories[i].Actions = append(stories[i].Actions, actions...); err != nil {
+		if err != nil {
 			s.lacks("Notes could not be read.")
 		}
+		stories[i] = s.tell(r, targets[place[r.Request.TargetRef]], actions)
 	}
 	return stories
 }
 
-func (f *Finder) readTarget(ctx context.Context, request contract.Mutation) (t target, err error) {
-	switch {
-	case request.Kind == contract.KindCancel:
-		t.subscription, err = stripeapi.Retrieve(ctx, f.cfg.Stripe, stripeapi.Subscription, request.TargetRef)
-		if err = stripeapi.IgnoreNotFound(err); t.subscription != nil && t.subscription.Customer != nil {
-			t.customer = t.subscription.Customer.ID
+func (f *Finder) readTarget(ctx context.Context, request contract.Mutation) (target, error) {
+	if request.Kind == contract.KindCancel {
+		s, err := stripeapi.Retrieve(ctx, f.cfg.Stripe, stripeapi.Subscription, request.TargetRef)
+		if stripeapi.IgnoreNotFound(err) != nil {
+			return target{}, err
 		}
-	case stripeapi.Charge.MatchesID(request.TargetRef):
-		t.refunds, err = f.cfg.Stripe.Refunds(request.TargetRef, "data.charge").All(ctx, stripeapi.Span{})
-		if err = ignoreMissing(err); len(t.refunds) > 0 && t.refunds[0].Charge != nil {
-			t.refunds = mapping.RealRefunds(t.refunds[0].Charge, t.refunds)
+		t := target{Target: explain.SubscriptionTarget(s)}
+		if s != nil && s.Customer != nil {
+			t.customer = s.Customer.ID
 		}
+		return t, nil
 	}
-	t.read = err == nil
-	return t, err
+	if !stripeapi.Charge.MatchesID(request.TargetRef) {
+		return target{Target: explain.Charge(nil)}, nil
+	}
+	refunds, err := f.cfg.Stripe.Refunds(request.TargetRef, "data.charge").All(ctx, stripeapi.Span{})
+	if ignoreMissing(err) != nil {
+		return target{}, err
+	}
+	if len(refunds) > 0 && refunds[0].Charge != nil {
+		refunds = mapping.RealRefunds(refunds[0].Charge, refunds)
+	}
+	return target{Target: explain.Charge(refunds)}, nil
 }
 
 // ignoreMissing drops Stripe's objection to a list's filter that names nothing.
 func ignoreMissing(err error) error {
-	if stripeapi.HasVerdict(err, mapping.Missing) || err != nil && mapping.Classify(err).Refusal.Code == "x_stripe_email_invalid" {
+	if stripeapi.HasVerdict(err, mapping.Missing) {
 		return nil
 	}
-	return err
+	return stripeapi.IgnoreInvalidEmail(err)
 }
 
 // askStripe returns the charges and subscriptions of a text that only Stripe
@@ -145,13 +150,10 @@ func (s *search) targetsOf(ctx context.Context, customers []string) (targets []s
 	return targets
 }
 
-func spellings(email string) []string { return slices.Compact([]string{email, strings.ToLower(email)}) }
-
-// customersByEmail needs three kinds of read: a list's filter is exact, Search
-// ignores capitals but is late, and the newest customers cover that delay.
 func (s *search) customersByEmail(ctx context.Context, email string) (ids []string) {
-	add := func(customers []*stripe.Customer, _ bool, err error) {
-		if ignoreMissing(err) != nil {
+	for _, read := range s.cfg.Stripe.CustomersByEmail(email, s.Now()) {
+		customers, _, err := read(ctx)
+		if err != nil {
 			s.lacksStripe("the customers with this email", err)
 		}
 		for _, c := range customers {
@@ -160,14 +162,9 @@ func (s *search) customersByEmail(ctx context.Context, email string) (ids []stri
 			}
 		}
 	}
-	for _, spelling := range spellings(email) {
-		add(s.cfg.Stripe.Customers(spelling).UpTo(ctx, stripeapi.Span{}, stripeapi.PageSize))
-	}
-	hits, available, err := stripeapi.CustomerIndex.Search(ctx, s.cfg.Stripe, mapping.EmailSearch(email), nil)
-	if add(hits, available, err); !available {
+	if s.cfg.Stripe.SearchRefused() {
 		s.lacks("This Stripe account has no Search, so an email saved in other capitals may be missed.")
 	}
-	add(s.cfg.Stripe.Customers("").UpTo(ctx, stripeapi.Span{From: s.Now().Add(-searchLag).Unix()}, stripeapi.MaxHits))
 	return ids
 }
 
@@ -176,7 +173,7 @@ func (s *search) guestCharges(ctx context.Context, email string) (ids []string) 
 	if email == "" || !s.cfg.Mapping.GuestCharges { // without guests the API key need not read Checkout Sessions
 		return nil
 	}
-	for _, spelling := range spellings(email) {
+	for _, spelling := range stripeapi.Spellings(email) {
 		sessions, more, err := s.cfg.Stripe.CheckoutSessions(spelling).UpTo(ctx, stripeapi.Span{}, maxCharges)
 		if s.more = s.more || more; ignoreMissing(err) != nil {
 			s.lacksStripe("guests' payments", err)

@@ -3,11 +3,11 @@ package reconcile
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 	"stripe-provider/mapping"
 )
 
@@ -42,7 +42,7 @@ func (c Config) compareRecord(w *work) verdict {
 	asked := record.Request
 	asked.Reason = e.Request.Reason // it can be edited in the Dashboard
 	switch {
-	case record.State == "" && (e.Key == "" || c.Now.Sub(e.CreatedAt.UTC()) > c.Retention):
+	case record.State == "" && (e.Key == "" || c.Now.Sub(e.CreatedAt.UTC()) > c.Machine.Ledger().Config().Retention):
 	case record.State == "":
 		return missingRecord.because("Stripe holds this stamp, and the ledger has no record of its key.")
 	case record.State == idem.Claimed, record.State == idem.Sent:
@@ -101,11 +101,11 @@ func (Config) comparePayment(w *work) verdict {
 	hasAction := len(w.actions) > 0
 	switch {
 	case w.atStripe(contract.StatusFailed) && !w.neverPaid() && (hasAction || w.recorded(idem.Succeeded, idem.Reversed)):
-		return reversal.because("The refund succeeded, and failed later.")
+		return reversal.because("The refund succeeded, and failed later. The customer does not have the money.")
 	case hasAction && !w.actions[0].ReversedAt.IsZero() && w.effect != nil:
 		return reversal.because("Chargeless reports a reversal; Stripe shows the refund as %s.", w.effect.Status)
 	case w.atStripe(contract.StatusFailed) && !hasAction && w.recorded(idem.Pending, idem.Refused):
-		return refundFailed.because("The refund failed at Stripe.")
+		return refundFailed.because("The refund failed at Stripe. The customer was not paid.")
 	case w.atStripe(contract.StatusPending) && w.recorded(idem.Succeeded):
 		return returned.because("The refund succeeded, and Stripe shows it as waiting again.")
 	default:
@@ -119,28 +119,20 @@ func (c Config) compareTime(w *work) verdict {
 	age, took := c.Now.Sub(record.ReceivedAt), succeededAt(record).Sub(record.ReceivedAt)
 	switch {
 	case w.recorded(idem.Pending) && w.effect != nil && !w.atStripe(contract.StatusPending): // just settled
-	case w.recorded(idem.Pending) && age > pollingPeriod && age < PendingLimit(record):
-		return bankPending.because("It was received %s ago, and is not a card refund.", age.Round(time.Minute))
-	case w.recorded(idem.Pending) && age > pollingPeriod, w.recorded(idem.Claimed, idem.Sent) && age > c.SendWindow+inFlight:
+	case w.recorded(idem.Pending) && age > contract.PollingPeriod && age <= explain.PendingLimit(record):
+		return bankPending.because("It was received %s ago, and is not a card refund, so it can take days. Chargeless has given the case to your team.", age.Round(time.Minute))
+	case w.recorded(idem.Pending) && age > contract.PollingPeriod, w.recorded(idem.Sent) && record.Stuck(),
+		w.recorded(idem.Claimed) && age > c.Machine.Ledger().Config().SendWindow+inFlight: // the watcher should have refused it
 		return openTooLong.because("It was received %s ago, and is still %s.", age.Round(time.Minute), record.State)
 	case len(w.actions) > 0 && w.actions[0].RevisedFromFailed:
 		return revisedFromFailed.because("Chargeless recorded this as failed, and later as executed.")
 	case len(w.actions) > 0 || !w.recorded(idem.Succeeded):
-	case took > pollingPeriod && !succeededAt(record).Before(c.Since):
+	case took > contract.PollingPeriod && !succeededAt(record).Before(c.Since):
 		return lateSuccess.because("It succeeded %s after it was received.", took.Round(time.Minute))
 	case age > inFlight && !record.ReceivedAt.Before(c.Since):
 		return noEvent.because("It succeeded, and no action.executed has come.")
 	}
 	return verdict{}
-}
-
-// PendingLimit is how long after its receipt a pending refund becomes drift.
-func PendingLimit(record idem.Record) time.Duration {
-	// Stripe gives these prefixes to every payment method but cards.
-	if strings.HasPrefix(record.ProcessorRef, "pyr_") || strings.HasPrefix(record.Request.TargetRef, "py_") {
-		return bankRefundTime
-	}
-	return pollingPeriod
 }
 
 // succeededAt is when Chargeless could first have been told of the success. A

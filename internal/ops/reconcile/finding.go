@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"stripe-provider/contract"
+	"stripe-provider/internal/explain"
 )
 
 // Severity is whether a finding is a disagreement.
@@ -16,7 +17,8 @@ const (
 	Notice   Severity = "notice"
 )
 
-// kind is one sort of finding. docs/events.md lists them.
+// kind is one sort of finding. docs/events.md lists them. One with no next step
+// of its own is about the operation itself, and takes explain's.
 type kind struct {
 	severity Severity
 	name     string
@@ -25,27 +27,25 @@ type kind struct {
 
 var (
 	notAtStripe = kind{Drift, "not_at_stripe",
-		"The customer was told that this was done. Check the account and mode of the API key, then do it by hand if it is still owed."}
+		"The customer was told that this was done. Check the account and mode of the API key. Then check in the Dashboard what is still owed."}
 	amountDiffers = kind{Drift, "amount_differs",
 		"Compare the refund in the Dashboard with the case in Chargeless, and settle the difference by hand."}
 	missingRecord = kind{Drift, "missing_record",
 		"Run reconcile --repair, and run doctor to see why Redis lost it."}
 	staleRecord = kind{Drift, "stale_record",
 		"Run reconcile --repair. If the refund failed, the customer does not have the money."}
-	contradictedRecord = kind{Drift, "contradicted_record",
-		"Run operations show KEY, and check the target in the Dashboard for work done twice."}
-	openTooLong = kind{Drift, "open_too_long",
-		"Run operations show KEY. Do not repeat it by hand while it is open."}
-	lateSuccess = kind{Drift, "late_success",
+	contradictedRecord = kind{Drift, "contradicted_record", explain.CheckForRepeat}
+	openTooLong        = kind{Drift, "open_too_long", ""}
+	lateSuccess        = kind{Drift, "late_success",
 		"Chargeless gave the case to your team as unconfirmed. Close it, check that nobody repeated it by hand, and acknowledge this with operations note KEY TEXT."}
 	otherConnection = kind{Drift, "other_connection",
 		"This refund is ours, so CHARGELESS_CONNECTION_ID is wrong. Fix it, and run this again."}
 
-	refundFailed      = kind{Notice, "refund_failed", "The customer was not paid. See that the case is with your team, and pay them another way."}
-	returned          = kind{Notice, "returned", "The bank sent the money back. The Dashboard shows what Stripe is waiting for."}
-	bankPending       = kind{Notice, "bank_pending", "None: such a refund takes days. Chargeless has given the case to your team, who must not repeat it by hand."}
+	refundFailed      = kind{Notice, "refund_failed", ""}
+	returned          = kind{Notice, "returned", ""}
+	bankPending       = kind{Notice, "bank_pending", ""}
 	justSettled       = kind{Notice, "just_settled", "None: the watcher will follow within 20 minutes, or --repair now."}
-	reversal          = kind{Notice, "reversal", "The customer does not have the money. Pay it another way."}
+	reversal          = kind{Notice, "reversal", ""}
 	revisedFromFailed = kind{Notice, "revised_from_failed", "Check that nobody repeated it by hand while it showed as failed."}
 	noEvent           = kind{Notice, "no_event", "None, unless it is common: then check the webhook endpoint in Chargeless's panel."}
 )

@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,9 @@ import (
 	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/stamps"
+	"stripe-provider/mapping"
 )
 
 // work is one refund or cancellation, as each of the three parties knows it.
@@ -46,7 +48,7 @@ func gather(ctx context.Context, cfg Config) (*join, error) {
 	if err != nil {
 		return nil, err
 	}
-	for page, err := range j.Account.Stamps(ctx, j.Since) {
+	for page, err := range stamps.Since(ctx, j.Stripe, j.Since) {
 		if err != nil {
 			return nil, fmt.Errorf("reading Stripe: %w", err)
 		}
@@ -132,7 +134,7 @@ func (j *join) addEffects(ctx context.Context, effects []contract.Effect) error 
 	for i, e := range effects {
 		keys[i] = e.Key
 	}
-	records, err := j.Ledger.Lookup(ctx, keys)
+	records, err := j.Machine.Ledger().Lookup(ctx, keys)
 	if err != nil {
 		return err
 	}
@@ -165,7 +167,7 @@ func (j *join) addRecords(ctx context.Context) error {
 			from = time.UnixMilli(0)
 		}
 		// Redis's clock may be ahead of this one.
-		for record, err := range j.Ledger.Records(ctx, state, from, j.Now.AddDate(1, 0, 0)) {
+		for record, err := range j.Machine.Ledger().Records(ctx, state, from, j.Now.AddDate(1, 0, 0)) {
 			if err != nil {
 				return err
 			}
@@ -208,7 +210,7 @@ func findUnmatched(among []*work, a inbox.Action) *work {
 			asked, began = w.effect.Request, w.effect.CreatedAt.UTC()
 		}
 		same := string(w.kind) == a.Type && asked.TargetRef == a.ProviderID && (a.Amount == nil || *a.Amount == asked.Amount)
-		if same && w.ref != "" && len(w.actions) == 0 && a.ExecutedAt.Sub(began).Abs() <= pollingPeriod+time.Hour {
+		if same && w.ref != "" && len(w.actions) == 0 && a.ExecutedAt.Sub(began).Abs() <= inbox.ReportSpan {
 			return w
 		}
 	}
@@ -219,17 +221,19 @@ func (j *join) cancellationFor(ctx context.Context, a inbox.Action) (*work, erro
 	if w := findUnmatched(j.byRef[a.ProviderID], a); w != nil {
 		return w, nil
 	}
-	stamps, canceled, err := j.Account.Cancellations(ctx, a.ProviderID)
-	if err != nil && !isMissing(err) {
+	s, err := stripeapi.Retrieve(ctx, j.Stripe, stripeapi.Subscription, a.ProviderID)
+	if stripeapi.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading Stripe: %w", err)
 	}
-	if err := j.addRecordedStamps(ctx, stamps); err != nil {
-		return nil, err
+	if s != nil {
+		if err := j.addRecordedStamps(ctx, mapping.CancelEffects(s)); err != nil {
+			return nil, err
+		}
 	}
 	w := findUnmatched(j.byRef[a.ProviderID], a)
 	if w == nil {
 		w = j.find(contract.KindCancel, a.ProviderID, "")
-		w.missing, w.running = err != nil, !canceled
+		w.missing, w.running = s == nil, s != nil && !mapping.Canceled(s)
 	}
 	return w, nil
 }
@@ -237,9 +241,9 @@ func (j *join) cancellationFor(ctx context.Context, a inbox.Action) (*work, erro
 // addRecordedStamps adds those of a subscription's stamps that the ledger has as
 // cancellations of it. Any other may have been typed by the customer, copied
 // with the metadata, or left by a key that expired long ago.
-func (j *join) addRecordedStamps(ctx context.Context, stamps []contract.Effect) error {
-	for _, e := range stamps {
-		records, err := j.Ledger.Lookup(ctx, []string{e.Key})
+func (j *join) addRecordedStamps(ctx context.Context, effects []contract.Effect) error {
+	for _, e := range effects {
+		records, err := j.Machine.Ledger().Lookup(ctx, []string{e.Key})
 		if err != nil {
 			return err
 		}
@@ -257,21 +261,16 @@ func (j *join) fetch(ctx context.Context, w *work) (err error) {
 	case w.effect != nil || w.ref == "":
 	case w.kind == contract.KindRefund:
 		var e contract.Effect
-		if e, err = j.Account.Refund(ctx, w.ref); err == nil {
+		if e, err = stamps.Refund(ctx, j.Stripe, w.ref); err == nil {
 			return j.addEffects(ctx, []contract.Effect{e})
 		}
 	case w.record.State != "":
 		// Its stamp may have been overwritten since, and the customer may have resumed.
-		_, _, err = j.Account.Cancellations(ctx, w.ref)
+		_, err = stripeapi.Retrieve(ctx, j.Stripe, stripeapi.Subscription, w.ref)
 		w.missing = err != nil
 	}
-	if err != nil && !isMissing(err) {
+	if stripeapi.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("reading Stripe: %w", err)
 	}
 	return nil
-}
-
-func isMissing(err error) bool {
-	e, ok := errors.AsType[*contract.Error](err)
-	return ok && e.Code == contract.NotFound
 }

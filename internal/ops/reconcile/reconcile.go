@@ -11,25 +11,20 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/stripeapi"
-	"stripe-provider/stripeadapter"
+	"stripe-provider/internal/stripeapi/stamps"
 )
 
-const (
-	// pollingPeriod is how long Chargeless polls before it gives a case to a person.
-	pollingPeriod = 24 * time.Hour
-	// bankRefundTime is how long a refund to anything but a card may be pending.
-	bankRefundTime = 14 * 24 * time.Hour
-	// inFlight is how long the three may differ because work is under way.
-	inFlight = time.Minute
-)
+// inFlight is how long the three may differ because work is under way.
+const inFlight = time.Minute
 
 // Config says what to compare.
 type Config struct {
-	Account *stripeadapter.Account
-	Ledger  *idem.Ledger
+	Stripe  *stripeapi.Client
+	Machine *idem.Machine // for its ledger, and for a repair
 	Inbox   *inbox.Inbox
 	Notes   *audit.Log
 
@@ -37,8 +32,6 @@ type Config struct {
 	// ConnectionID is ours among Chargeless's payment connections. Without it,
 	// an action is ours if its target looks like one of Stripe's ids.
 	ConnectionID string
-	SendWindow   time.Duration
-	Retention    time.Duration
 	// Repair brings the ledger into line with Stripe's stamps where it can.
 	Repair bool
 	// Progress, if set, is called with how many of something have been read so far.
@@ -113,7 +106,7 @@ func (c Config) rereadIfInconsistent(ctx context.Context, w *work) error {
 	}
 	// The ledger follows Stripe, so read first it cannot seem to be ahead.
 	if key := w.key(); key != "" {
-		records, err := c.Ledger.Lookup(ctx, []string{key})
+		records, err := c.Machine.Ledger().Lookup(ctx, []string{key})
 		if err != nil {
 			return err
 		}
@@ -125,7 +118,7 @@ func (c Config) rereadIfInconsistent(ctx context.Context, w *work) error {
 	if w.kind != contract.KindRefund || w.effect == nil {
 		return nil
 	}
-	e, err := c.Account.Refund(ctx, w.ref)
+	e, err := stamps.Refund(ctx, c.Stripe, w.ref)
 	if err != nil {
 		return fmt.Errorf("reading Stripe: %w", err)
 	}
@@ -141,8 +134,7 @@ func (c Config) checkRecord(ctx context.Context, w *work) (verdict, error) {
 	}
 	e := *w.effect
 	e.Key = w.key() // the record's, if the stamp has been edited away
-	// A Machine's ledger takes nothing from another account's API key.
-	repaired, err := idem.NewMachine(c.Ledger, c.Account).Ledger().Observe(ctx, e)
+	repaired, err := c.Machine.Observe(ctx, e)
 	if err != nil {
 		return found, err
 	}
@@ -174,11 +166,24 @@ func (r *Report) add(w *work, verdicts ...verdict) {
 		if v == (verdict{}) {
 			continue
 		}
-		f.Severity, f.Kind, f.Detail, f.NextStep = v.severity, v.name, v.detail, v.nextStep
+		f.Severity, f.Kind, f.Detail, f.NextStep = v.severity, v.name, v.detail, cmp.Or(v.nextStep, r.nextStep(w))
 		if r.Findings = append(r.Findings, f); v.severity == Drift {
 			r.Drift++
 		}
 	}
+}
+
+// nextStep is explain's, for a finding about the operation itself. A run reads one
+// refund and not its charge, so the step never says to pay.
+func (r *Report) nextStep(w *work) string {
+	facts := explain.Facts{Record: w.record, Now: r.At}
+	switch {
+	case w.atStripe(contract.StatusPending) && w.recorded(idem.Succeeded):
+		facts.News = idem.ActionRequired
+	case w.record.State == "", w.recorded(idem.Succeeded), w.atStripe(contract.StatusFailed) && w.recorded(idem.Pending):
+		return explain.CheckBeforePaying // the ledger has not heard of the failure
+	}
+	return explain.Operation(facts).NextStep
 }
 
 // count adds a refund to each party's total, or to none: the day that Stripe

@@ -22,7 +22,7 @@ import (
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
-	"stripe-provider/internal/testkit/redistest"
+	"stripe-provider/internal/testkit"
 	"stripe-provider/stripeadapter"
 )
 
@@ -31,59 +31,51 @@ const day = 24 * time.Hour
 // fixture is the three parties, on one clock.
 type fixture struct {
 	Config
-	t       *testing.T
-	elapsed atomic.Int64
-	sim     *stripesim.Sim
-	redis   *redistest.Server
-	machine *idem.Machine
+	*testkit.Rig
+	t      *testing.T
+	ledger *idem.Ledger
 }
-
-func (b *fixture) now() time.Time {
-	return time.Date(2026, 10, 15, 9, 0, 0, 0, time.UTC).Add(time.Duration(b.elapsed.Load()))
-}
-
-func (b *fixture) wait(d time.Duration) { b.elapsed.Add(int64(d)) }
 
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
-	b := &fixture{t: t, redis: redistest.Start(t)}
-	b.sim = stripesim.New(stripesim.Options{Now: b.now})
-	stripe := httptest.NewServer(b.sim)
-	t.Cleanup(stripe.Close)
-	client := b.redis.Client()
-	b.Since, b.SendWindow, b.Retention = b.now().Add(-day), 15*time.Minute, 90*day
-	b.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: "sk_test_1", BaseURL: stripe.URL})
-	ledger := idem.Config{Redis: client, Namespace: "{test}", SendWindow: b.SendWindow, Retention: b.Retention, Now: b.now}
-	b.Ledger, b.Notes = idem.NewLedger(ledger), audit.New(ledger)
-	b.Inbox = inbox.New(inbox.Config{Redis: client, Namespace: "{test}", Secrets: []string{"srwh_1"}, Alerts: alert.New(alert.Config{}), Now: b.now})
-	b.machine = idem.NewMachine(b.Ledger, b.Account)
+	b := &fixture{t: t, Rig: testkit.NewRig(t, testkit.Options{})}
+	client := b.Redis().Client()
+	b.ledger = idem.NewLedger(idem.Config{Redis: client, Namespace: "{test}", Now: b.Clock.Now})
+	b.Since, b.Notes = b.Ago(day), audit.New(b.ledger)
+	b.Inbox = inbox.New(inbox.Config{Redis: client, Namespace: "{test}", Secrets: []string{"srwh_1"}, Alerts: alert.New(alert.Config{}), Now: b.Clock.Now})
+	b.useAccount("sk_test_1", b.StripeURL)
 	return b
+}
+
+func (b *fixture) useAccount(apiKey, url string) {
+	account := stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: apiKey, BaseURL: url})
+	b.Stripe, b.Machine = account.Client(), idem.NewMachine(b.ledger, account)
 }
 
 // refund asks for 1000 of a new charge under key, and returns the refund's id
 // if Stripe made one.
 func (b *fixture) refund(key string, charge stripesim.Charge) (chargeID, refundID string) {
-	charge.Customer = b.sim.AddCustomer(stripesim.Customer{})
-	chargeID = b.sim.AddCharge(charge)
-	amount := contract.Money{AmountMinor: 1000, Currency: strings.ToUpper(b.sim.Charge(chargeID).Currency)}
-	_, _ = b.machine.Execute(b.t.Context(), key, contract.Mutation{Kind: contract.KindRefund, TargetRef: chargeID, Amount: amount, Reason: "other"})
-	for _, r := range b.sim.Refunds(chargeID) {
+	charge.Customer = b.Sim.AddCustomer(stripesim.Customer{})
+	chargeID = b.Sim.AddCharge(charge)
+	amount := contract.Money{AmountMinor: 1000, Currency: strings.ToUpper(b.Sim.Charge(chargeID).Currency)}
+	_, _ = b.Machine.Execute(b.t.Context(), key, contract.Mutation{Kind: contract.KindRefund, TargetRef: chargeID, Amount: amount, Reason: "other"}, "")
+	for _, r := range b.Sim.Refunds(chargeID) {
 		refundID = r.ID
 	}
 	return chargeID, refundID
 }
 
 func (b *fixture) subscription() string {
-	return b.sim.AddSubscription(stripesim.Subscription{Customer: b.sim.AddCustomer(stripesim.Customer{})})
+	return b.Sim.AddSubscription(stripesim.Subscription{Customer: b.Sim.AddCustomer(stripesim.Customer{})})
 }
 
 func (b *fixture) cancel(key string) string {
 	id := b.subscription()
-	_, _ = b.machine.Execute(b.t.Context(), key, contract.Mutation{Kind: contract.KindCancel, TargetRef: id, AtPeriodEnd: true, Reason: "other"})
+	_, _ = b.Machine.Execute(b.t.Context(), key, contract.Mutation{Kind: contract.KindCancel, TargetRef: id, AtPeriodEnd: true, Reason: "other"}, "")
 	return id
 }
 
-func (b *fixture) poll(key string) { _, _ = b.machine.Operation(b.t.Context(), key) }
+func (b *fixture) poll(key string) { _, _ = b.Machine.Operation(b.t.Context(), key) }
 
 // once calls do when a run first reports progress in the given step.
 func (b *fixture) once(step string, do func()) {
@@ -106,9 +98,9 @@ func (b *fixture) deliver(target, operation string, edits ...string) {
 	body := []byte(strings.NewReplacer(edits...).Replace(fmt.Sprintf(
 		`{"id":%q,"type":"action.executed","data":{"action_id":%q,"action_type":%q,"amount":%s,"connection_id":"ours",`+
 			`"target":{"provider_id":%q},"provider_operation_id":%q,"case":{"number":482},"executed_at":%q,"revised_from_failed":false}}`,
-		caller.NewID(), caller.NewID(), kind, amount, target, operation, b.now().Format(time.RFC3339))))
+		caller.NewID(), caller.NewID(), kind, amount, target, operation, b.Clock.Now().Format(time.RFC3339))))
 	request, answer := httptest.NewRequest(http.MethodPost, "/webhooks/chargeless", bytes.NewReader(body)), httptest.NewRecorder()
-	contract.SignEvent(request.Header, body, "srwh_1", b.now())
+	contract.SignEvent(request.Header, body, "srwh_1", b.Clock.Now())
 	if b.Inbox.ServeHTTP(answer, request); answer.Code != http.StatusOK {
 		b.t.Fatalf("%d %s", answer.Code, answer.Body)
 	}
@@ -117,9 +109,9 @@ func (b *fixture) deliver(target, operation string, edits ...string) {
 // want runs a reconciliation two minutes on, and checks its findings.
 func (b *fixture) want(findings ...string) Report {
 	b.t.Helper()
-	b.wait(2 * time.Minute)
-	b.Now = b.now()
-	b.sim.ResetRequests()
+	b.Advance(2 * time.Minute)
+	b.Now = b.Clock.Now()
+	b.Sim.ResetRequests()
 	report, err := Run(b.t.Context(), b.Config)
 	if err != nil {
 		b.t.Fatal(err)
@@ -133,7 +125,7 @@ func (b *fixture) want(findings ...string) Report {
 	if !slices.Equal(got, findings) || report.Drift != strings.Count(strings.Join(findings, " "), "drift ") {
 		b.t.Fatalf("got %q, want %q\n%+v", got, findings, report)
 	}
-	if all := b.sim.Requests(); len(all) != len(b.sim.RequestsTo("GET", "/")) {
+	if all := b.Sim.Requests(); len(all) != len(b.Sim.RequestsTo("GET", "/")) {
 		b.t.Fatalf("reconciling wrote to Stripe: %v", all)
 	}
 	return report
@@ -157,7 +149,7 @@ func TestRun(t *testing.T) {
 			}
 		},
 		"hand refunds, dispute actions and other connections are skipped": func(b *fixture) {
-			b.sim.AddRefund(stripesim.Refund{Charge: b.sim.AddCharge(card)})
+			b.Sim.AddRefund(stripesim.Refund{Charge: b.Sim.AddCharge(card)})
 			b.deliver("ch_disputed", "", `"refund"`, `"dispute_accept"`)
 			b.deliver("gp.4031-2290", "gp.1")
 			b.deliver("ch_elsewhere", "re_elsewhere", "ours", "theirs")
@@ -180,9 +172,9 @@ func TestRun(t *testing.T) {
 		"a refund from before the window is compared, and in no total": func(b *fixture) {
 			settled, settledRefund := b.refund("settled", debit)
 			waiting, waitingRefund := b.refund("waiting", debit)
-			b.wait(time.Hour)
-			b.Since = b.now()
-			b.sim.SetRefundStatus(settledRefund, "succeeded")
+			b.Advance(time.Hour)
+			b.Since = b.Clock.Now()
+			b.Sim.SetRefundStatus(settledRefund, "succeeded")
 			b.poll("settled")
 			b.deliver(settled, settledRefund)
 			b.deliver(waiting, waitingRefund)
@@ -192,7 +184,7 @@ func TestRun(t *testing.T) {
 		},
 		"a pending refund that fails is not forgotten": func(b *fixture) {
 			_, refund := b.refund("k", debit)
-			b.sim.SetRefundStatus(refund, "failed")
+			b.Sim.SetRefundStatus(refund, "failed")
 			b.want("notice just_settled", "notice refund_failed")
 			b.Repair = true
 			b.want("repaired just_settled", "notice refund_failed")
@@ -201,7 +193,7 @@ func TestRun(t *testing.T) {
 		"a refund that the bank sent back": func(b *fixture) {
 			charge, refund := b.refund("k", card)
 			b.deliver(charge, refund)
-			b.sim.SetRefundStatus(refund, "requires_action")
+			b.Sim.SetRefundStatus(refund, "requires_action")
 			b.want("notice returned")
 		},
 		"a success that another account's key cannot see": func(b *fixture) {
@@ -209,17 +201,17 @@ func TestRun(t *testing.T) {
 			b.cancel("cancel")
 			other := httptest.NewServer(stripesim.New(stripesim.Options{}))
 			defer other.Close()
-			b.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: "sk_test_2", BaseURL: other.URL})
+			b.useAccount("sk_test_2", other.URL)
 			b.want("drift not_at_stripe", "drift not_at_stripe", "notice no_event", "notice no_event")
 		},
 		"a repair takes nothing from another account": func(b *fixture) {
 			b.refund("ours", card)
-			theirs := stripesim.New(stripesim.Options{Now: b.now})
+			theirs := stripesim.New(stripesim.Options{Now: b.Clock.Now})
 			theirs.AddRefund(stripesim.Refund{ID: "re_theirs", Charge: theirs.AddCharge(card), Metadata: stamp("theirs")})
 			other := httptest.NewServer(theirs)
 			defer other.Close()
-			b.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: "sk_test_2", BaseURL: other.URL})
-			b.Repair, b.Now = true, b.now()
+			b.useAccount("sk_test_2", other.URL)
+			b.Repair, b.Now = true, b.Clock.Now()
 			if _, err := Run(b.t.Context(), b.Config); !errors.Is(err, idem.ErrWrongAccount) {
 				b.t.Errorf("got %v", err)
 			}
@@ -230,7 +222,7 @@ func TestRun(t *testing.T) {
 			b.want()
 		},
 		"an executed action that Stripe lacks": func(b *fixture) {
-			b.deliver(b.sim.AddCharge(card), "re_none")
+			b.deliver(b.Sim.AddCharge(card), "re_none")
 			b.deliver(b.subscription(), "")
 			b.deliver("sub_none", "")
 			_, refund := b.refund("k", card)
@@ -246,20 +238,20 @@ func TestRun(t *testing.T) {
 		"a cancellation that the customer took back still happened": func(b *fixture) {
 			id := b.cancel("k")
 			b.deliver(id, "")
-			b.sim.ResumeSubscription(id)
+			b.Sim.ResumeSubscription(id)
 			b.want()
-			b.wait(10 * day)
-			b.Since = b.now()
+			b.Advance(10 * day)
+			b.Since = b.Clock.Now()
 			b.deliver(id, "") // which the old stamp must not vouch for
 			b.want("drift not_at_stripe")
 		},
 		"a portal cancellation long after our key expired is no drift": func(b *fixture) {
 			id := b.cancel("k")
-			b.sim.ResumeSubscription(id)
-			b.wait(b.Retention + 10*day)
-			b.redis.Client().FlushAll(b.t.Context()) // Redis expires keys by its own clock
-			b.Since = b.now().Add(-day)
-			b.sim.CancelSubscription(id, true)
+			b.Sim.ResumeSubscription(id)
+			b.Advance(b.ledger.Config().Retention + 10*day)
+			b.Redis().Client().FlushAll(b.t.Context()) // Redis expires keys by its own clock
+			b.Since = b.Clock.Now().Add(-day)
+			b.Sim.CancelSubscription(id, true)
 			b.want()
 			b.deliver(id, "") // which has the subscription itself read
 			b.want()
@@ -271,8 +263,8 @@ func TestRun(t *testing.T) {
 				func(s *stripesim.Subscription) { s.Metadata = stamp("k") },
 			} {
 				id := b.subscription()
-				b.sim.CancelSubscription(id, true)
-				b.sim.UpdateSubscription(id, forge)
+				b.Sim.CancelSubscription(id, true)
+				b.Sim.UpdateSubscription(id, forge)
 				b.deliver(id, "")
 			}
 			b.Repair = true
@@ -283,7 +275,7 @@ func TestRun(t *testing.T) {
 		"lost records are reported, then repaired": func(b *fixture) {
 			b.refund("refund", card)
 			b.cancel("cancel")
-			b.redis.Client().FlushAll(b.t.Context())
+			b.Redis().Client().FlushAll(b.t.Context())
 			b.want("drift missing_record", "drift missing_record")
 			b.want("drift missing_record", "drift missing_record")
 			b.Repair = true
@@ -293,64 +285,64 @@ func TestRun(t *testing.T) {
 		},
 		"a refused key that ran, and a key that ran twice, cannot be repaired": func(b *fixture) {
 			small, _ := b.refund("refused", stripesim.Charge{Amount: 500})
-			b.sim.AddRefund(stripesim.Refund{Charge: small, Metadata: stamp("refused")})
+			b.Sim.AddRefund(stripesim.Refund{Charge: small, Metadata: stamp("refused")})
 			charge, refund := b.refund("twice", card)
 			b.deliver(charge, refund)
-			b.sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1000, Metadata: stamp("twice")})
+			b.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1000, Metadata: stamp("twice")})
 			b.Repair = true
 			b.want("drift contradicted_record", "drift contradicted_record")
 		},
 		"a reversal is drift only while the ledger has not noticed it": func(b *fixture) {
 			charge, refund := b.refund("k", card)
 			b.deliver(charge, refund)
-			b.sim.SetRefundStatus(refund, "failed")
+			b.Sim.SetRefundStatus(refund, "failed")
 			b.want("drift stale_record", "notice reversal")
 			b.poll("k")
 			b.want("notice reversal")
 		},
 		"a reversal of an old refund that no event told of": func(b *fixture) {
 			_, refund := b.refund("k", card)
-			b.wait(20 * day)
-			b.Since = b.now().Add(-day)
-			b.sim.SetRefundStatus(refund, "failed")
+			b.Advance(20 * day)
+			b.Since = b.Clock.Now().Add(-day)
+			b.Sim.SetRefundStatus(refund, "failed")
 			b.want("drift stale_record", "notice reversal")
 			b.poll("k")
 			b.want("notice reversal")
 		},
 		"a key in doubt that ran late": func(b *fixture) {
-			b.sim.FailNext(1, "POST", "/", stripesim.ServerError(stripesim.WorkLate))
+			b.Sim.FailNext(1, "POST", "/", stripesim.ServerError(stripesim.WorkLate))
 			b.refund("k", card)
-			b.wait(time.Hour)
-			b.sim.RunLate()
+			b.Advance(time.Hour)
+			b.Sim.RunLate()
 			b.want("drift stale_record")
 			b.Repair = true
 			b.want("repaired stale_record", "notice no_event")
 		},
 		"a key is open too long after its window, or 14 days if it is a pending bank refund": func(b *fixture) {
-			b.sim.FailNext(1, "POST", "/", stripesim.ServerError(stripesim.WorkNone))
+			b.Sim.FailNext(1, "POST", "/", stripesim.ServerError(stripesim.WorkNone))
 			b.refund("doubt", card)
 			b.refund("pending", debit)
 			b.want()
-			b.wait(time.Hour)
+			b.Advance(time.Hour)
 			b.want("drift open_too_long")
-			b.wait(2 * day)
-			b.Since = b.now()
+			b.Advance(2 * day)
+			b.Since = b.Clock.Now()
 			b.want("drift open_too_long", "notice bank_pending")
-			b.wait(12*day - 2*time.Hour)
+			b.Advance(12*day - 2*time.Hour)
 			b.want("drift open_too_long", "notice bank_pending")
-			b.wait(time.Hour)
+			b.Advance(time.Hour)
 			b.want("drift open_too_long", "drift open_too_long")
 		},
 		"a card refund is open too long after a day": func(b *fixture) {
 			b.refund("k", stripesim.Charge{Last4: "7726"})
 			b.want()
-			b.wait(day)
+			b.Advance(day)
 			b.want("drift open_too_long")
 		},
 		"a refund that has just settled is not open too long": func(b *fixture) {
 			_, refund := b.refund("k", debit)
-			b.wait(15 * day)
-			b.sim.SetRefundStatus(refund, "succeeded")
+			b.Advance(15 * day)
+			b.Sim.SetRefundStatus(refund, "succeeded")
 			b.want("notice just_settled")
 		},
 		"a note after a late success acknowledges it, and one before does not": func(b *fixture) {
@@ -360,10 +352,10 @@ func TestRun(t *testing.T) {
 				}
 			}
 			_, refund := b.refund("k", debit)
-			b.wait(2 * day)
+			b.Advance(2 * day)
 			note()
-			b.wait(day)
-			b.sim.SetRefundStatus(refund, "succeeded")
+			b.Advance(day)
+			b.Sim.SetRefundStatus(refund, "succeeded")
 			b.poll("k")
 			b.want("drift late_success")
 			note()
@@ -372,7 +364,7 @@ func TestRun(t *testing.T) {
 		"a refund that settles during the run is reported as settled": func(b *fixture) {
 			_, refund := b.refund("k", debit)
 			b.once("stamps at Stripe", func() {
-				b.sim.SetRefundStatus(refund, "succeeded")
+				b.Sim.SetRefundStatus(refund, "succeeded")
 				b.poll("k")
 			})
 			if got := b.want("notice no_event"); got.Totals[0] != (Total{Currency: "USD", Ledger: 1000, Stripe: 1000}) {
@@ -382,14 +374,14 @@ func TestRun(t *testing.T) {
 		"a record that catches up during the run is no drift": func(b *fixture) {
 			charge, refund := b.refund("k", card)
 			b.deliver(charge, refund)
-			b.sim.SetRefundStatus(refund, "failed")
+			b.Sim.SetRefundStatus(refund, "failed")
 			b.once("actions joined", func() { b.poll("k") })
 			b.want("notice reversal")
 		},
 		"a success after Chargeless stopped asking": func(b *fixture) {
 			charge, refund := b.refund("k", debit)
-			b.wait(3 * day)
-			b.sim.SetRefundStatus(refund, "succeeded")
+			b.Advance(3 * day)
+			b.Sim.SetRefundStatus(refund, "succeeded")
 			b.poll("k")
 			b.want("drift late_success")
 			b.deliver(charge, refund, `"revised_from_failed":false`, `"revised_from_failed":true`)
@@ -397,30 +389,30 @@ func TestRun(t *testing.T) {
 		},
 		"a stamp that was edited away is no drift": func(b *fixture) {
 			_, refund := b.refund("k", card)
-			b.sim.SetRefundMetadata(refund, stamp(""))
+			b.Sim.SetRefundMetadata(refund, stamp(""))
 			if got := b.want("notice no_event"); got.Totals[0].Stripe != 1000 {
 				b.t.Errorf("got %+v", got.Totals)
 			}
-			b.sim.SetRefundStatus(refund, "failed")
+			b.Sim.SetRefundStatus(refund, "failed")
 			b.Repair = true
 			b.want("repaired stale_record", "notice reversal")
 		},
 		"Stripe's rate limit only slows a run": func(b *fixture) {
 			b.deliver(b.refund("k", card))
-			b.sim.FailNext(2, "GET", "/v1/refunds", stripesim.RateLimited())
+			b.Sim.FailNext(2, "GET", "/v1/refunds", stripesim.RateLimited())
 			b.want()
 		},
 		"a failed page is read again": func(b *fixture) {
 			b.deliver(b.refund("k", card))
 			b.deliver(b.cancel("cancel"), "")
-			b.sim.FailNext(1, "GET", "/v1/refunds", stripesim.ServerError(stripesim.WorkNone))
-			b.sim.FailNext(1, "GET", "/v1/events", stripesim.BadGateway())
+			b.Sim.FailNext(1, "GET", "/v1/refunds", stripesim.ServerError(stripesim.WorkNone))
+			b.Sim.FailNext(1, "GET", "/v1/events", stripesim.BadGateway())
 			if got := b.want(); got.Stamps != 2 {
 				b.t.Errorf("got %+v", got)
 			}
 		},
 		"an outage gives no report": func(b *fixture) {
-			b.sim.FailNext(100, "GET", "/v1/events", stripesim.BadGateway())
+			b.Sim.FailNext(100, "GET", "/v1/events", stripesim.BadGateway())
 			if report, err := Run(b.t.Context(), b.Config); err == nil {
 				b.t.Errorf("got %+v", report)
 			}
@@ -460,7 +452,7 @@ func TestPublish_KeepsTheCountAndAlertsOnce(t *testing.T) {
 		}
 	}))
 	defer room.Close()
-	client := b.redis.Client()
+	client := b.Redis().Client()
 	b.deliver("ch_none", "re_none")
 	alerts := alert.New(alert.Config{Redis: client, Namespace: "{test}", URL: room.URL})
 	publish := func(report Report) {
@@ -471,7 +463,7 @@ func TestPublish_KeepsTheCountAndAlertsOnce(t *testing.T) {
 	publish(b.want("drift not_at_stripe"))
 	publish(b.want("drift not_at_stripe"))
 	wide := b.Now
-	b.Since = b.now() // a narrower run, which must not clear it
+	b.Since = b.Clock.Now() // a narrower run, which must not clear it
 	publish(b.want())
 	if last, err := LastRun(t.Context(), client, "{test}"); err != nil || last.Drift != 1 || !last.At.Equal(wide) || told.Load() != 1 {
 		t.Errorf("%+v, %v, told %d times", last, err, told.Load())

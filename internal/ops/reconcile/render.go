@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"encoding/csv"
 	"fmt"
 	"io"
 	"strconv"
@@ -55,27 +54,29 @@ func (r Report) WriteTable(w io.Writer) error {
 
 // WriteCSV writes a row for each finding, then four for each currency's totals.
 func (r Report) WriteCSV(w io.Writer) error {
-	rows := [][]string{{
-		"severity", "kind", "amount_minor", "currency", "target_ref", "refund_ref",
-		"idempotency_key", "action_id", "case_number", "detail", "next_step",
-	}}
+	columns := []printable.Column{
+		{Name: "severity"}, {Name: "kind"}, {Name: "amount_minor"}, {Name: "currency", Text: true},
+		{Name: "target_ref", Text: true}, {Name: "refund_ref", Text: true}, {Name: "idempotency_key", Text: true}, {Name: "action_id", Text: true},
+		{Name: "case_number"}, {Name: "detail", Text: true}, {Name: "next_step", Text: true},
+	}
+	var rows [][]string
 	for _, f := range r.Findings {
 		var amount contract.Money
 		if f.Amount != nil {
 			amount = *f.Amount
 		}
 		rows = append(rows, []string{
-			string(f.Severity), f.Kind, number(amount.AmountMinor), printable.Cell(amount.Currency), printable.Cell(f.TargetRef), printable.Cell(f.RefundRef),
-			printable.Cell(f.Key), printable.Cell(f.ActionID), number(f.CaseNumber), printable.Cell(f.Detail), f.NextStep,
+			string(f.Severity), f.Kind, number(amount.AmountMinor), amount.Currency, f.TargetRef, f.RefundRef,
+			f.Key, f.ActionID, number(f.CaseNumber), f.Detail, f.NextStep,
 		})
 	}
 	for _, t := range r.Totals {
 		total := func(party string, minor int64) []string {
-			return []string{"total", party, strconv.FormatInt(minor, 10), printable.Cell(t.Currency), "", "", "", "", "", "", ""}
+			return []string{"total", party, strconv.FormatInt(minor, 10), t.Currency, "", "", "", "", "", "", ""}
 		}
 		rows = append(rows, total("chargeless", t.Chargeless), total("ledger", t.Ledger), total("stripe", t.Stripe), total("pending", t.Pending))
 	}
-	return csv.NewWriter(w).WriteAll(rows)
+	return printable.WriteCSV(w, printable.Plain, columns, rows)
 }
 
 func number(n int64) string {

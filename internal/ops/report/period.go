@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"stripe-provider/internal/ops/timespan"
 )
 
 // Period is a span of time, and the zone in which it is shown.
@@ -17,7 +19,7 @@ type Period struct {
 // Query is a period as a person gives it. With no dates it is the present month.
 type Query struct {
 	Month string // as 2026-11
-	// Since and Until are dates, both included, or times. Until defaults to now.
+	// Since and Until are dates, both included, or times or ages. Until defaults to now.
 	Since, Until string
 	Zone         string // an IANA name; the default is UTC
 }
@@ -42,17 +44,18 @@ func (q Query) Period(now time.Time) (Period, error) {
 		if err != nil {
 			return Period{}, fmt.Errorf("the month %q cannot be read: write it as 2026-11", month)
 		}
-		p.Since, p.Until = startOfDay(first, zone), startOfDay(first.AddDate(0, 1, 0), zone)
+		p.Since, p.Until = timespan.StartOfDay(first, zone), timespan.StartOfDay(first.AddDate(0, 1, 0), zone)
 	case since == "":
 		return Period{}, errors.New("give the first day of the period too")
 	default:
-		if p.Since, err = parseBound(since, zone, 0); err == nil && until != "" {
-			p.Until, err = parseBound(until, zone, 1)
+		first, sinceErr := timespan.Parse(since, now.In(zone))
+		last, untilErr := timespan.Parse(cmp.Or(until, p.Until.Format(time.RFC3339)), now.In(zone))
+		if err := cmp.Or(sinceErr, untilErr); err != nil {
+			return Period{}, err
 		}
+		p.Since, p.Until = first.Start.Truncate(time.Second), last.End.Truncate(time.Second) // Stripe's times are whole seconds
 	}
 	switch {
-	case err != nil:
-		return Period{}, err
 	case p.Since.Year() < 2010 || p.Since.After(now):
 		return Period{}, errors.New("the period must begin between 2010 and now")
 	case !p.Since.Before(p.Until):
@@ -60,29 +63,6 @@ func (q Query) Period(now time.Time) (Period, error) {
 	}
 	p.Since, p.Until = p.Since.In(zone), p.Until.In(zone)
 	return p, nil
-}
-
-// parseBound reads a time, or a date, which stands for the start of the day that
-// is daysLater.
-func parseBound(text string, zone *time.Location, daysLater int) (time.Time, error) {
-	if date, err := time.Parse("2006-1-2", text); err == nil {
-		return startOfDay(date.AddDate(0, 0, daysLater), zone), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02 15:04"} {
-		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
-			return t.Truncate(time.Second), nil // Stripe's times are whole seconds
-		}
-	}
-	return time.Time{}, fmt.Errorf("the date %q cannot be read: write it as 2026-11-30, or as an RFC 3339 time", text)
-}
-
-// startOfDay is the first instant in zone of a date.
-func startOfDay(date time.Time, zone *time.Location) time.Time {
-	t := time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, zone)
-	if t.Day() != date.Day() { // clocks went forward at midnight, so the day has no 00:00
-		_, t = t.ZoneBounds()
-	}
-	return t
 }
 
 func (p Period) holds(t time.Time) bool { return !t.Before(p.Since) && t.Before(p.Until) }

@@ -2,11 +2,9 @@ package report
 
 import (
 	"cmp"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -94,42 +92,22 @@ func (r Report) WriteCSV(w io.Writer) error {
 	if !r.RefundsRead {
 		return ErrNoRefunds
 	}
-	rows := [][]string{{
-		"time", "timezone", "operation", "customer", "charge", "refund", "subscription", "order",
-		"amount", "currency", "reason", "status", "reversed_at", "idempotency_key",
-	}}
+	columns := []printable.Column{
+		{Name: "time"}, {Name: "timezone"}, {Name: "operation"}, {Name: "customer", Text: true},
+		{Name: "charge", Text: true}, {Name: "refund", Text: true}, {Name: "subscription", Text: true}, {Name: "order", Text: true},
+		{Name: "amount"}, {Name: "currency", Text: true}, {Name: "reason", Text: true}, {Name: "status"},
+		{Name: "reversed_at"}, {Name: "idempotency_key", Text: true},
+	}
+	var rows [][]string
 	for _, row := range r.Rows {
 		var reversedAt string
 		if !row.ReversedAt.IsZero() {
 			reversedAt = row.ReversedAt.Format(time.DateTime)
 		}
 		rows = append(rows, []string{
-			row.Time.Format(time.DateTime), r.Timezone, string(row.Operation), text(row.Customer), text(row.Charge), text(row.Refund),
-			text(row.Subscription), text(row.Order), row.Amount, text(row.Currency), text(row.Reason), string(row.Status), reversedAt, text(row.Key),
+			row.Time.Format(time.DateTime), r.Timezone, string(row.Operation), row.Customer, row.Charge, row.Refund,
+			row.Subscription, row.Order, row.Amount, row.Currency, row.Reason, string(row.Status), reversedAt, row.Key,
 		})
 	}
-	// Without the byte order mark, Excel does not read the file as UTF-8.
-	if _, err := io.WriteString(w, "\ufeff"); err != nil {
-		return err
-	}
-	out := csv.NewWriter(w)
-	out.UseCRLF = true
-	return out.WriteAll(rows)
-}
-
-var (
-	// A spreadsheet reads these as numbers, dates, times or truth values: 007, 1E5, 11-3, MAR1.
-	convertible = regexp.MustCompile(`(?i)^\s*(?:[\d\s.,:/%$()-]*\d[\d\s.,:/%$()-]*(?:e[+-]?\d+|[ap]m)?|true|false|` +
-		`[\d\s/-]*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s/-]*\d[\d\s/-]*|\d+[\s/-]*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)\s*$`)
-	// These it shows as they are written.
-	plainNumber = regexp.MustCompile(`^[1-9]\d{0,10}$`)
-)
-
-// text marks with an apostrophe what a spreadsheet would run or rewrite.
-func text(s string) string {
-	cell := printable.Cell(s)
-	if convertible.MatchString(cell) && !plainNumber.MatchString(cell) {
-		return "'" + cell
-	}
-	return cell
+	return printable.WriteCSV(w, printable.Excel, columns, rows)
 }

@@ -23,7 +23,7 @@ const day = 24 * time.Hour
 
 // Config says where to read.
 type Config struct {
-	Ledger  idem.Config
+	Ledger  *idem.Ledger
 	Stripe  *stripeapi.Client
 	Mapping mapping.Options
 	// Progress, if set, is told how many of something have been read so far.
@@ -147,14 +147,13 @@ func (b *builder) lacks(gap string) {
 // is listed by its last change, which a reversal or a rebuild can put at any
 // time after the period.
 func (b *builder) readLedger(ctx context.Context, now time.Time) (cancellations []Row, _ error) {
-	ledger := idem.NewLedger(b.Ledger)
 	// Status fails on a Redis that takes no writes, whose records can still be read.
-	status, err := ledger.Status(ctx)
+	status, err := b.Ledger.Status(ctx)
 	b.LedgerIncomplete = err != nil || !status.Complete || status.CatchingUp
 	read, oldestChange := 0, now
 	for _, state := range []idem.State{idem.Pending, idem.Succeeded, idem.Reversed} {
 		// A pending key is listed by its receipt, which comes before its refund.
-		for r, err := range ledger.Records(ctx, state, b.Since.Add(-day), now.AddDate(1, 0, 0)) {
+		for r, err := range b.Ledger.Records(ctx, state, b.Since.Add(-day), now.AddDate(1, 0, 0)) {
 			read++
 			b.Progress("records in the ledger", read)
 			if err == nil && r.UpdatedAt.Before(oldestChange) {
@@ -176,11 +175,11 @@ func (b *builder) readLedger(ctx context.Context, now time.Time) (cancellations 
 			}
 		}
 	}
-	reach := now.Add(-b.Ledger.Retention)
+	reach := now.Add(-b.Ledger.Config().Retention)
 	if err == nil && !status.Complete {
 		status.RebuiltAt = now // it is about to be
 	} else if status.RebuiltAt.IsZero() {
-		// The first release did not record its rebuilds. None is newer than a record.
+		// Version 0.1.0 did not record its rebuilds. None is newer than a record.
 		status.RebuiltAt = oldestChange
 	}
 	if restored := status.RebuiltAt.Add(-stripeapi.EventsKept); restored.After(reach) {
@@ -194,8 +193,8 @@ func (b *builder) readLedger(ctx context.Context, now time.Time) (cancellations 
 func (b *builder) readRefunds(ctx context.Context) (rows []Row, _ error) {
 	list := b.Stripe.Refunds("", stripeapi.ExpandFailure, "data.charge.payment_intent", "data.charge.invoice")
 	span := stripeapi.Span{From: b.Since.Unix(), To: b.Period.Last().Unix()}
-	for read := 0; ; {
-		page, err := list.Page(ctx, span)
+	read := 0
+	for page, err := range list.Pages(ctx, span) {
 		if err != nil {
 			return nil, err
 		}
@@ -204,12 +203,10 @@ func (b *builder) readRefunds(ctx context.Context) (rows []Row, _ error) {
 				rows = append(rows, row)
 			}
 		}
-		if !page.HasMore {
-			return rows, nil
-		}
-		span.After, read = page.Oldest().ID, read+len(page.Data)
+		read += len(page.Data)
 		b.Progress("refunds at Stripe", read)
 	}
+	return rows, nil
 }
 
 // refundRow takes a refund for ours by its stamp, or by the ledger's word if the

@@ -96,7 +96,7 @@ func TestBuild_AfterAWipeAndPastRetention(t *testing.T) {
 	t.Parallel()
 	s, since, until, _ := month(t)
 	refunds := []string{"paid 15.50 USD succeeded", "yen 1200 JPY succeeded", "dinar 1.250 KWD succeeded", "pending 3.00 USD pending", "failed 4.00 USD failed", "reversed 5.00 USD failed"}
-	s.Ledger.Redis.FlushAll(t.Context())
+	s.Ledger.Config().Redis.FlushAll(t.Context())
 	r := build(t, s, since, until)
 	if wantRows(t, r, refunds...); len(r.Gaps) > 0 || !strings.Contains(r.Reach(), "yet to be rebuilt") {
 		t.Error(r.Gaps, r.Reach())
@@ -108,7 +108,7 @@ func TestBuild_AfterAWipeAndPastRetention(t *testing.T) {
 		t.Error(r.Reach())
 	}
 
-	s.Advance(s.Ledger.Retention)
+	s.Advance(s.Ledger.Config().Retention)
 	s.Wipe()
 	r = build(t, s, since, until)
 	wantRows(t, r, refunds...)
@@ -121,7 +121,7 @@ func TestBuild_BoundsAnUnrecordedRebuildByTheOldestRecord(t *testing.T) {
 	t.Parallel()
 	s := shoptest.Open(t)
 	s.Cancel("cancelled", s.Sim.AddSubscription(stripesim.Subscription{Customer: s.Sim.AddCustomer(stripesim.Customer{})}))
-	if n, err := s.Ledger.Redis.HDel(t.Context(), "{shop}:control", "rebuilt_at").Result(); n != 1 {
+	if n, err := s.Ledger.Config().Redis.HDel(t.Context(), "{shop}:control", "rebuilt_at").Result(); n != 1 {
 		t.Fatal("no time of a rebuild to remove", err)
 	}
 	s.Advance(10 * day)
@@ -161,7 +161,7 @@ func TestBuild_SaysWhatItCouldNotRead(t *testing.T) {
 		t.Errorf("without Stripe: %+v", r)
 	}
 	s.Sim.RestoreKey()
-	s.Redis.Kill()
+	s.Redis().Kill()
 	if r = build(t, s, since, until); len(r.Rows) != 6 || len(r.Gaps) != 1 || !strings.Contains(r.Gaps[0], "cancellations are missing") || r.Reach() != "" {
 		t.Errorf("without Redis: %+v", r)
 	}

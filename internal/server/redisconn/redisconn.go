@@ -37,13 +37,9 @@ const (
 
 // Open returns a client for rawURL without connecting. It always talks to the
 // primary, whatever the URL asks: a replica's copy of the ledger may be stale.
-func Open(rawURL string, mode Mode) (redis.UniversalClient, error) {
-	return OpenWithCA(rawURL, mode, nil)
-}
-
-// OpenWithCA is [Open] for a rediss:// server whose certificate was signed by one
-// of authorities. If that is nil, the system's authorities are trusted.
-func OpenWithCA(rawURL string, mode Mode, authorities *x509.CertPool) (redis.UniversalClient, error) {
+// A rediss:// server's certificate must be signed by one of authorities, or by
+// one of the system's if that is nil.
+func Open(rawURL string, mode Mode, authorities *x509.CertPool) (redis.UniversalClient, error) {
 	// Errors from parsing quote their input, and a password with a bare / or ?
 	// in it passes for a path or a query.
 	u, err := url.Parse(rawURL)

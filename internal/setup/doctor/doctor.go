@@ -5,10 +5,12 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 )
 
 // Level is how much a finding matters.
@@ -50,8 +52,8 @@ func Account(ctx context.Context, machine *idem.Machine) Finding {
 	}
 }
 
-// Ledger reports a rebuild, a pause, and keys in doubt for longer than window.
-func Ledger(ctx context.Context, ledger *idem.Ledger, window time.Duration) []Finding {
+// Ledger reports a rebuild, a pause, and stuck keys.
+func Ledger(ctx context.Context, ledger *idem.Ledger) []Finding {
 	status, err := ledger.Status(ctx)
 	if err == nil {
 		// Reading a missing key runs the ledger's script, and needs a Redis that takes writes.
@@ -75,13 +77,18 @@ func Ledger(ctx context.Context, ledger *idem.Ledger, window time.Duration) []Fi
 	if status.Paused {
 		findings = append(findings, Finding{Warn, "ledger", "Refunds and cancellations are paused", "Run `stripe-provider resume`, and unset PAUSED."})
 	}
-	for _, open := range status.Open {
-		if open.State == idem.Sent && open.Count > 0 && time.Since(open.Oldest) > window {
-			findings = append(findings, Finding{
-				Warn, "ledger", "An operation has been in doubt since " + open.Oldest.Format(time.RFC3339),
-				"Run `stripe-provider operations list --state sent`.",
-			})
-		}
+	stuck, err := ledger.StuckKeys(ctx)
+	if err != nil {
+		return append(findings, Finding{Warn, "ledger", "The keys in doubt could not be read: " + err.Error(), "Run doctor again."})
+	}
+	if len(stuck) > 0 {
+		oldest := stuck[len(stuck)-1]
+		e := explain.Operation(explain.Facts{Record: oldest, Now: ledger.Now()})
+		findings = append(findings, Finding{
+			Warn, "ledger", fmt.Sprintf("Operations that are stuck: %d. The oldest, %s, has been in doubt since %s. %s",
+				len(stuck), oldest.Key, oldest.ReceivedAt.Format(time.RFC3339), e.Problem),
+			e.NextStep + " `stripe-provider operations list --state sent` shows the others.",
+		})
 	}
 	return findings
 }

@@ -224,7 +224,7 @@ func TestLedger(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t).Client()
 	ledger := idem.NewLedger(idem.Config{Redis: client, Namespace: "{test}", Paused: true})
-	wantTrouble(t, Ledger(t.Context(), ledger, time.Minute), "still rebuilding", "are paused")
+	wantTrouble(t, Ledger(t.Context(), ledger), "still rebuilding", "are paused")
 	if n := client.DBSize(t.Context()).Val(); n != 0 {
 		t.Errorf("looking stored %d keys", n)
 	}
@@ -234,6 +234,6 @@ func TestLedger_FailsWhereNoKeyCouldBeStored(t *testing.T) {
 	t.Parallel()
 	for _, config := range []string{"min-replicas-to-write 1", "user default on nopass ~* +@all -@scripting"} {
 		ledger := idem.NewLedger(idem.Config{Redis: redistest.StartReal(t, config).Client(), Namespace: "{test}"})
-		wantTrouble(t, Ledger(t.Context(), ledger, time.Minute), "fail: the ledger is unreachable")
+		wantTrouble(t, Ledger(t.Context(), ledger), "fail: the ledger is unreachable")
 	}
 }

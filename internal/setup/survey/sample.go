@@ -23,8 +23,8 @@ func readSample(ctx context.Context, cfg Config) (sample, error) {
 	var s sample
 	api := cfg.Account.Client()
 	charges, err := newest(ctx, cfg, api.Charges("", "data.refunds", "data.invoice", "data.payment_intent"), cfg.Charges, "paid charges",
-		func(c *stripe.Charge) (string, bool) {
-			return c.ID, c.Status == stripe.ChargeStatusSucceeded && c.Captured
+		func(c *stripe.Charge) bool {
+			return c.Status == stripe.ChargeStatusSucceeded && c.Captured
 		})
 	if err != nil {
 		return s, err
@@ -39,28 +39,28 @@ func readSample(ctx context.Context, cfg Config) (sample, error) {
 		s.payments = append(s.payments, p)
 	}
 	s.subscriptions, err = newest(ctx, cfg, api.UncanceledSubscriptions(), cfg.Subscriptions, "live subscriptions",
-		func(s *stripe.Subscription) (string, bool) {
-			return s.ID, s.Status != stripe.SubscriptionStatusIncomplete && s.Status != stripe.SubscriptionStatusIncompleteExpired
+		func(s *stripe.Subscription) bool {
+			return s.Status != stripe.SubscriptionStatusIncomplete && s.Status != stripe.SubscriptionStatusIncompleteExpired
 		})
 	return s, err
 }
 
 // newest returns the first n items of list that are wanted.
-func newest[T any](ctx context.Context, cfg Config, list stripeapi.List[T], n int, what string, wanted func(*T) (id string, ok bool)) ([]*T, error) {
+func newest[T any](ctx context.Context, cfg Config, list stripeapi.List[T], n int, what string, wanted func(*T) bool) ([]*T, error) {
 	var found []*T
-	span := stripeapi.Span{Limit: int64(min(2*n, stripeapi.PageSize))}
-	for range maxPages {
-		page, err := list.Page(ctx, span)
+	pages := 0
+	for page, err := range list.Pages(ctx, stripeapi.Span{Limit: int64(min(2*n, stripeapi.PageSize))}) {
 		if err != nil {
 			return nil, fmt.Errorf("list the %s: %w", what, err)
 		}
 		for _, item := range page.Data {
-			var ok bool
-			if span.After, ok = wanted(item); ok && len(found) < n {
+			if wanted(item) && len(found) < n {
 				found = append(found, item)
 			}
 		}
-		if cfg.progress(what+" read", len(found)); len(found) == n || !page.HasMore {
+		cfg.progress(what+" read", len(found))
+		pages++
+		if len(found) == n || pages == maxPages {
 			break
 		}
 	}

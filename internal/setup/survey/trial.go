@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/stripe/stripe-go/v79"
 
@@ -98,9 +98,10 @@ func (t *trial) tryRefund(ctx context.Context, account *stripeadapter.Account, s
 		return result{outcome: NothingToDo, code: string(contract.AlreadyRefunded)}
 	}
 
-	r := dryRun(ctx, account, contract.Mutation{Kind: contract.KindRefund, TargetRef: charge.ID, Amount: amount, Reason: "other"})
-	// This code has two remedies. The message names this one where no other will do.
-	if r.code == codeConnect && strings.Contains(r.message, string(mapping.PlatformPays)) {
+	request := contract.Mutation{Kind: contract.KindRefund, TargetRef: charge.ID, Amount: amount, Reason: "other"}
+	r := dryRun(ctx, account, request)
+	// This code has two remedies. A separate transfer group leaves only one of them.
+	if r.code == codeConnect && refusedForItsGroup(ctx, account, settings, charge, request) {
 		r.code = codeTransferGroup
 	}
 	switch limit, listed := settings.DailyLimits[amount.Currency]; {
@@ -117,6 +118,13 @@ func (t *trial) tryRefund(ctx context.Context, account *stripeadapter.Account, s
 	}
 }
 
+// refusedForItsGroup reports whether reversing transfers would not be enough.
+func refusedForItsGroup(ctx context.Context, account *stripeadapter.Account, settings Settings, charge *stripe.Charge, request contract.Mutation) bool {
+	reversing := settings.Mapping
+	reversing.ConnectRefunds = mapping.ReverseTransfer
+	return mapping.InSeparateTransferGroup(charge) && dryRun(ctx, account.WithMapping(reversing), request).code == codeConnect
+}
+
 func (t *trial) tryCancel(ctx context.Context, account *stripeadapter.Account, settings Settings) result {
 	if c := t.subscription.Customer; c == nil || !contract.ValidRef(c.ID) {
 		return result{outcome: Hidden, code: codeCustomerID}
@@ -129,7 +137,7 @@ func (t *trial) tryCancel(ctx context.Context, account *stripeadapter.Account, s
 
 // dryRun makes the pre-check of a request that has no idempotency key.
 func dryRun(ctx context.Context, account *stripeadapter.Account, request contract.Mutation) result {
-	found, err := account.Look(ctx, "", request)
+	found, err := account.Check(ctx, idem.Check{Request: request, Now: time.Now(), Sending: true})
 	if err != nil {
 		return result{Unchecked, codeReadFailed, "A read failed (" + messageOf(err) + "). `stripe-provider doctor` checks the key's permissions."}
 	}
@@ -138,7 +146,7 @@ func dryRun(ctx context.Context, account *stripeadapter.Account, request contrac
 	}
 	r := result{Refused, string(found.Refusal.Code), found.Refusal.Message}
 	switch code := found.Refusal.Code; {
-	case code == idem.CodeNotFound:
+	case code == contract.TargetNotFound:
 		r.outcome = Hidden
 	case code.IsStateRefusal():
 		r.outcome = NothingToDo

@@ -70,8 +70,7 @@ func cancellationBy(e *stripeapi.Event, o Object) []contract.Effect {
 
 // eventsOf reads the events of one subscription. Stripe cannot filter by that.
 func eventsOf(ctx context.Context, api *stripeapi.Client, id string, span stripeapi.Span, each func(*stripeapi.Event, Object), types ...string) error {
-	for {
-		p, err := api.Events(types...).Page(ctx, span)
+	for p, err := range api.Events(types...).Pages(ctx, span) {
 		if err != nil {
 			return err
 		}
@@ -84,14 +83,8 @@ func eventsOf(ctx context.Context, api *stripeapi.Client, id string, span stripe
 				each(e, o)
 			}
 		}
-		if !p.HasMore {
-			return nil
-		}
-		if span.After == p.Oldest().ID {
-			return errNoProgress
-		}
-		span.After = p.Oldest().ID
 	}
+	return nil
 }
 
 // AtEnd returns the stamps that s bore when it ended, and whether Stripe lists

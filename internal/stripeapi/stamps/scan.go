@@ -5,7 +5,6 @@ package stamps
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"time"
 
@@ -15,8 +14,7 @@ import (
 )
 
 // Scan is a search of Stripe for the stamps made since a time. It is stored
-// between pages, so that any replica can finish it. The first release reads
-// Since and Sweep, and drops Parts: the scan then starts again.
+// between pages, so that any replica can finish it.
 type Scan struct {
 	Since int64 `json:"since"`
 	// Sweep adds news of refunds made before Since. A rebuild needs none.
@@ -42,8 +40,6 @@ func NewScan(since int64, sweep bool) *Scan {
 	return &Scan{Since: since, Sweep: sweep, Parts: []Part{{From: since}, {Events: true, From: since}}}
 }
 
-var errNoProgress = errors.New("a list from Stripe keeps coming back to the same page")
-
 // Read reads one page of a part of s, and returns what is left of the part: with
 // split, in two ranges where that would be quicker. Beside an error it still
 // returns what it did read, and what is left after that.
@@ -59,7 +55,7 @@ func (s *Scan) Read(ctx context.Context, api *stripeapi.Client, part Part, split
 		part.After, part.Rejected = "", part.After
 		return nil, []Part{part}, nil
 	case cursorRejected, err == nil && p.more && p.lastID == part.After:
-		return nil, []Part{part}, errNoProgress
+		return nil, []Part{part}, stripeapi.ErrNoProgress
 	case err == nil && !p.more:
 		return p.effects, nil, nil
 	case p.lastID != "":

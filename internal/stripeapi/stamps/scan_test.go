@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -12,16 +11,14 @@ import (
 
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit"
 	"stripe-provider/mapping"
 )
 
 func setup(t *testing.T) (*stripesim.Sim, *stripeapi.Client, time.Time) {
 	t.Helper()
-	now := time.Date(2026, 10, 15, 9, 0, 0, 0, time.UTC)
-	sim := stripesim.New(stripesim.Options{Now: func() time.Time { return now }})
-	server := httptest.NewServer(sim)
-	t.Cleanup(server.Close)
-	return sim, stripeapi.New(stripeapi.Config{APIKey: "sk_test_simulated", BaseURL: server.URL}), now
+	rig := testkit.NewRig(t, testkit.Options{})
+	return rig.Sim, stripeapi.New(stripeapi.Config{APIKey: "sk_test_simulated", BaseURL: rig.StripeURL}), rig.Now()
 }
 
 func addSubscription(sim *stripesim.Sim) string {
@@ -57,7 +54,7 @@ func TestScan_ThatMakesNoProgressEndsWithAnError(t *testing.T) {
 					t.Fatal("it does not end")
 				}
 			}
-			if !errors.Is(last, errNoProgress) {
+			if !errors.Is(last, stripeapi.ErrNoProgress) {
 				t.Errorf("it ended with %v", last)
 			}
 			if _, err := ResumedOrChanged(t.Context(), api, "sub_none", now); err == nil {

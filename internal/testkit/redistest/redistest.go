@@ -125,7 +125,7 @@ func (s *Server) URL() string { return "redis://" + s.Addr }
 
 // Client returns a new client, set up as in production and closed with the test.
 func (s *Server) Client() redis.UniversalClient {
-	client, err := redisconn.Open(s.URL(), redisconn.Standalone)
+	client, err := redisconn.Open(s.URL(), redisconn.Standalone, nil)
 	if err != nil {
 		s.t.Fatal(err)
 	}

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit"
 	"stripe-provider/internal/testkit/redistest"
 	"stripe-provider/mapping"
 	"stripe-provider/stripeadapter"
@@ -36,58 +36,51 @@ const (
 
 // Shop is a merchant on Stripe, with a ledger that is complete.
 type Shop struct {
-	Sim     *stripesim.Sim
-	Redis   *redistest.Server
-	Ledger  idem.Config
+	*testkit.Rig
+	Ledger  *idem.Ledger
+	Machine *idem.Machine
 	Account *stripeadapter.Account
+	Inbox   *inbox.Inbox
 	Mapping mapping.Options
+	// Notify, if set, is told of the ledger's changes.
+	Notify func(idem.Change, idem.Record)
 
 	t       testing.TB
 	adapter *stripeadapter.Adapter
 	url     string
-	ahead   atomic.Int64
 }
 
 // Open opens a shop whose clock starts at the real time.
 func Open(t testing.TB) *Shop {
 	t.Helper()
-	return OpenOn(t, redistest.Start(t))
+	return OpenOn(t, nil)
 }
 
 // OpenOn is Open on a given Redis.
 func OpenOn(t testing.TB, redis *redistest.Server) *Shop {
 	t.Helper()
-	s := &Shop{t: t, Redis: redis, Mapping: mapping.Options{OrderRefKeys: []string{"order_id"}, GuestCharges: true}}
-	s.Sim = stripesim.New(stripesim.Options{Now: s.Now})
-	stripe := httptest.NewServer(s.Sim)
-	t.Cleanup(stripe.Close)
-	s.Ledger = idem.Config{Redis: redis.Client(), Namespace: "{shop}", SendWindow: 15 * time.Minute, Retention: 90 * 24 * time.Hour, Now: s.Now}
-	s.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: apiKey, BaseURL: stripe.URL, Mapping: s.Mapping})
+	s := &Shop{
+		t: t, Rig: testkit.NewRig(t, testkit.Options{Clock: testkit.Running(), Redis: redis}),
+		Mapping: mapping.Options{OrderRefKeys: []string{"order_id"}, GuestCharges: true}, Notify: func(idem.Change, idem.Record) {},
+	}
+	client, namespace := s.Redis().Client(), "{shop}"
+	s.Ledger = idem.NewLedger(idem.Config{Redis: client, Namespace: namespace, Now: s.Now, Notify: func(c idem.Change, r idem.Record) { s.Notify(c, r) }})
+	s.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: apiKey, BaseURL: s.StripeURL, Mapping: s.Mapping})
+	s.Inbox = inbox.New(inbox.Config{Redis: client, Namespace: namespace, Secrets: []string{secret}, Alerts: alert.New(alert.Config{}), Now: s.Now})
 	s.adapter = stripeadapter.New(stripeadapter.Config{
-		Account: s.Account, Ledger: idem.NewLedger(s.Ledger), SigningSecrets: []string{secret}, Now: s.Now, Log: slog.New(slog.DiscardHandler),
-		Events: inbox.New(inbox.Config{
-			Redis: s.Ledger.Redis, Namespace: s.Ledger.Namespace, Secrets: []string{secret}, Alerts: alert.New(alert.Config{}), Now: s.Now,
-		}),
+		Account: s.Account, Ledger: s.Ledger, Events: s.Inbox, SigningSecrets: []string{secret}, Now: s.Now, Log: slog.New(slog.DiscardHandler),
 	})
 	server := httptest.NewServer(s.adapter)
 	t.Cleanup(server.Close)
-	s.url = server.URL
+	s.url, s.Machine = server.URL, s.adapter.Machine()
 	s.rebuild()
 	return s
 }
 
-// Now is the shop's time.
-func (s *Shop) Now() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
-
-// Advance moves the clock, of Stripe and of the ledger.
-func (s *Shop) Advance(by time.Duration) { s.ahead.Add(int64(by)) }
-
 // Wipe empties Redis, and rebuilds the ledger from Stripe.
 func (s *Shop) Wipe() {
 	s.t.Helper()
-	if err := s.Ledger.Redis.FlushAll(s.t.Context()).Err(); err != nil {
-		s.t.Fatal(err)
-	}
+	s.WipeRedis()
 	s.rebuild()
 }
 
@@ -100,7 +93,7 @@ func (s *Shop) rebuild() {
 	go func() { s.adapter.Watch(ctx); close(stopped) }()
 	defer func() { stop(); <-stopped }()
 	for {
-		if status, _ := idem.NewLedger(s.Ledger).Status(ctx); status.Complete {
+		if status, _ := s.Ledger.Status(ctx); status.Complete {
 			return
 		}
 		if time.Sleep(5 * time.Millisecond); ctx.Err() != nil {
@@ -155,7 +148,7 @@ func (s *Shop) call(request caller.Request, key string, ticket ...string) idem.R
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	r, err := idem.NewLedger(s.Ledger).Get(s.t.Context(), key)
+	r, err := s.Ledger.Get(s.t.Context(), key)
 	if err != nil || r.State == "" {
 		s.t.Fatalf("%s has no record (%v) after the answer %d %s", key, err, answer.Status, answer.Body)
 	}

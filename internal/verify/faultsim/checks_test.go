@@ -220,7 +220,7 @@ func (k *key) outcome(a answer) event {
 		return endedFencedByGuard
 	case a.code == "x_daily_limit":
 		return endedOverLimit
-	case a.code == idem.CodeNotFound:
+	case a.code == contract.TargetNotFound:
 		return endedMissing
 	case a.stage == stageRefused:
 		return endedDeclined

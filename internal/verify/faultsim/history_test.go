@@ -133,7 +133,7 @@ func (w *world) recordAnswer(c *call, asked contract.Mutation, response *httptes
 	case body.Status == contract.StatusFailed, response.Code == http.StatusUnprocessableEntity:
 		a.stage = stageRefused
 	case a.code == contract.NotFound && !c.poll:
-		a.stage, a.code = stageRefused, idem.CodeNotFound
+		a.stage, a.code = stageRefused, contract.TargetNotFound
 	case a.code == contract.IdempotencyConflict:
 		a.stage = stageConflict
 	default:

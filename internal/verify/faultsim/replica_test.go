@@ -42,14 +42,11 @@ func (w *world) start(slot int) *replica {
 		Mapping: mapping.Options{ReleaseSchedules: true, CreditNotes: true, OpenInvoices: mapping.VoidOpenInvoices},
 	}), slog.New(slog.DiscardHandler)
 	account.Client().SetNetwork(network{w})
-	r.watcher = watcher.New(watcher.Config{
-		Machine: idem.NewMachine(r.ledger, account), Stripe: account.Client(), Log: log, Now: time.Now,
-		OnLedgerLost: func() { w.alerted(r, idem.WritesLost) },
-	})
 	r.adapter = stripeadapter.New(stripeadapter.Config{
 		Account: account, Ledger: r.ledger, Log: log, Now: time.Now,
 		SigningSecrets: []string{testSecret}, StripeWebhookSecrets: []string{webhookSecret},
 	})
+	r.watcher = watcher.New(watcher.Config{Machine: r.adapter.Machine(), Stripe: account.Client(), Log: log, Now: time.Now})
 	w.locked(func() { w.started = append(w.started, r) })
 	w.replicas[slot].Store(r)
 	w.watchers.Go(func() { w.watch(r) })
@@ -88,7 +85,7 @@ func (w *world) alerted(from *replica, incident idem.Incident) {
 	var lost bool
 	w.locked(func() { lost, w.lossAlerted = !w.lostAt.IsZero(), true })
 	w.tracef("operator", "is told of incident %d", incident)
-	if !lost || incident != idem.WritesLost {
+	if !lost || incident == idem.WrongAccount {
 		w.violate("operator", falseAlert, "incident %d at %s", incident, w.age())
 	}
 }

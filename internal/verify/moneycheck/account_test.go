@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit"
 )
 
 const day = 24 * time.Hour
@@ -18,7 +18,7 @@ var opening = time.Date(2026, time.January, 5, 9, 0, 0, 0, time.UTC)
 // account is a Stripe account with one customer, built from a seed.
 type account struct {
 	random   *rand.Rand
-	elapsed  atomic.Int64
+	clock    testkit.Clock
 	sim      *stripesim.Sim
 	settings settings
 	history  []string
@@ -37,7 +37,8 @@ func newAccount(seed uint64) *account {
 		usage:    map[time.Time]int64{},
 		disputes: map[string][]stripesim.Dispute{},
 	}
-	a.sim = stripesim.New(stripesim.Options{Now: a.now})
+	a.clock.Set(opening)
+	a.sim = stripesim.New(stripesim.Options{Now: a.clock.Now})
 	a.settings = a.chooseSettings()
 	a.note("seed %d, settings %+v", seed, a.settings)
 	a.customer = a.sim.AddCustomer(stripesim.Customer{})
@@ -45,10 +46,8 @@ func newAccount(seed uint64) *account {
 	return a
 }
 
-func (a *account) now() time.Time { return opening.Add(time.Duration(a.elapsed.Load())) }
-
 func (a *account) note(format string, args ...any) {
-	a.history = append(a.history, a.now().Format("  2006-01-02 15:04  ")+fmt.Sprintf(format, args...))
+	a.history = append(a.history, a.clock.Now().Format("  2006-01-02 15:04  ")+fmt.Sprintf(format, args...))
 }
 
 func (a *account) oneIn(n int) bool { return a.random.IntN(n) == 0 }
@@ -107,13 +106,13 @@ func (a *account) metered() bool {
 }
 
 func (a *account) wait(d time.Duration) {
-	a.elapsed.Add(int64(d))
-	a.sim.RunBilling(a.now())
+	a.clock.Advance(d)
+	a.sim.RunBilling(a.clock.Now())
 }
 
 // letTimePass often stops just after a renewal, while its invoice is a draft or being retried.
 func (a *account) letTimePass() {
-	toRenewal := max(a.sub().PeriodEnd.Sub(a.now()), 0)
+	toRenewal := max(a.sub().PeriodEnd.Sub(a.clock.Now()), 0)
 	a.wait(pick(a, time.Minute, time.Minute, 2*day, 9*day, toRenewal+20*time.Minute, toRenewal+day, toRenewal+day, toRenewal+12*day))
 }
 

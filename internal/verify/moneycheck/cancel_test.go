@@ -35,7 +35,7 @@ type standing struct {
 
 func (a *account) standing() standing {
 	s := standing{
-		at: a.now(), sub: a.sub(), paidUntil: a.paidUntil(), usage: a.usage[a.sub().PeriodStart],
+		at: a.clock.Now(), sub: a.sub(), paidUntil: a.paidUntil(), usage: a.usage[a.sub().PeriodStart],
 		invoices: map[string]stripesim.Invoice{}, processing: map[string]bool{},
 	}
 	for _, in := range a.sim.Invoices(a.customer) {
@@ -213,7 +213,7 @@ func TestCancellation_DraftBehindALaterInvoice(t *testing.T) {
 	a.settings = settings{openInvoices: "refuse"}
 	id := a.sim.AddSubscription(stripesim.Subscription{Customer: a.customer})
 	a.sim.AddUnpaidRenewal(id, stripesim.Drafted)
-	a.sim.GiveFreeDays(id, a.now().Add(60*day))
+	a.sim.GiveFreeDays(id, a.clock.Now().Add(60*day))
 	p := startProvider(t, a, redistest.StartReal(t).Client(), "{draft}")
 	defer p.stop()
 	if answer := p.send(cancellation{id, true}, "cancel"); answer != "x_open_invoice" {

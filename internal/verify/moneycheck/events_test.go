@@ -59,7 +59,7 @@ func giveFreeDays(a *account) {
 	if sub := a.sub(); sub.Status == "active" || sub.Status == "past_due" {
 		until := a.paidUntil().AddDate(0, 1, 0)
 		a.sim.GiveFreeDays(a.subscription, until)
-		a.usage[a.now()] = a.usage[sub.PeriodStart]
+		a.usage[a.clock.Now()] = a.usage[sub.PeriodStart]
 		a.note("staff give free days until %s", until.Format(time.DateOnly))
 	}
 }
@@ -77,8 +77,8 @@ func setCancelDate(a *account) {
 	if a.ended() || a.sub().CancelAtPeriodEnd {
 		return
 	}
-	at := pick(a, a.now().Add(day), a.sub().PeriodEnd.AddDate(0, 2, 0))
-	if at.After(a.now()) {
+	at := pick(a, a.clock.Now().Add(day), a.sub().PeriodEnd.AddDate(0, 2, 0))
+	if at.After(a.clock.Now()) {
 		a.sim.UpdateSubscription(a.subscription, func(sub *stripesim.Subscription) { sub.CancelAt = at })
 		a.note("staff set cancel_at to %s", at.Format(time.DateOnly))
 	}

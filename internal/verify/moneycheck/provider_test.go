@@ -63,13 +63,13 @@ func startProvider(t *testing.T, a *account, store redis.UniversalClient, namesp
 			CreditNotes:      a.settings.creditNotes,
 		},
 	})
-	ledger, log := idem.NewLedger(idem.Config{Redis: store, Namespace: namespace, Now: a.now}), slog.New(slog.DiscardHandler)
-	adapter := stripeadapter.New(stripeadapter.Config{Account: account, Ledger: ledger, Log: log, SigningSecrets: []string{signingSecret}, Now: a.now})
+	ledger, log := idem.NewLedger(idem.Config{Redis: store, Namespace: namespace, Now: a.clock.Now}), slog.New(slog.DiscardHandler)
+	adapter := stripeadapter.New(stripeadapter.Config{Account: account, Ledger: ledger, Log: log, SigningSecrets: []string{signingSecret}, Now: a.clock.Now})
 	server := httptest.NewServer(adapter)
 	return &provider{
 		t:       t,
-		client:  caller.Client{BaseURL: server.URL, Secret: signingSecret, HTTP: server.Client(), Now: a.now},
-		watcher: watcher.New(watcher.Config{Machine: idem.NewMachine(ledger, account), Stripe: account.Client(), Log: log, Now: a.now}),
+		client:  caller.Client{BaseURL: server.URL, Secret: signingSecret, HTTP: server.Client(), Now: a.clock.Now},
+		watcher: watcher.New(watcher.Config{Machine: adapter.Machine(), Stripe: account.Client(), Log: log, Now: a.clock.Now}),
 		stop:    func() { server.Close(); adapter.Wait(); stripe.Close() },
 	}
 }

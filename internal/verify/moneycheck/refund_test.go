@@ -70,7 +70,7 @@ func checkRefunds(tr *trial) {
 	}
 	c := pick(tr.account, tr.charges("succeeded")...)
 	tr.sim.SetNextRefundStatus(c.ID, pick(tr.account, "succeeded", "succeeded", "pending"))
-	if tr.now().Sub(c.Created) > 170*day && c.Method != "card" {
+	if tr.clock.Now().Sub(c.Created) > 170*day && c.Method != "card" {
 		return // Only Stripe knows that a debit is too old to refund, so no dry run can.
 	}
 	tr.note("take a charge of %+v, of an invoice: %t", tr.moneyOf(c), c.Invoice != "")

@@ -1,0 +1,90 @@
+package server
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"stripe-provider/idem"
+	"stripe-provider/internal/alert"
+	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/console"
+	"stripe-provider/internal/ops/lookup"
+	"stripe-provider/internal/ops/reconcile"
+	"stripe-provider/internal/ops/report"
+	"stripe-provider/stripeadapter"
+)
+
+// Config holds each part's own settings. Build fills in what joins the parts:
+// Redis, which it takes from Ledger, the log, and the hooks for metrics and alerts.
+// A command sets only the parts that it uses.
+type Config struct {
+	ListenAddr string
+	AdminAddr  string
+	Log        *slog.Logger // nil discards
+	AlertURL   string
+	Dashboard  lookup.Dashboard
+
+	Account stripeadapter.AccountConfig
+	Ledger  idem.Config
+	Adapter stripeadapter.Config
+	Inbox   inbox.Config   // its route is served if it has Secrets
+	Console console.Config // it is served if it has Users
+}
+
+// Parts is each part of the product, built once, for serving or for a command.
+type Parts struct {
+	Account *stripeadapter.Account
+	Ledger  *idem.Ledger
+	Adapter *stripeadapter.Adapter
+	Machine *idem.Machine
+	Inbox   *inbox.Inbox
+	Alerts  *alert.Sender
+	Actions *audit.Log
+	Finder  *lookup.Finder
+
+	cfg     Config
+	metrics *metrics
+}
+
+// Build joins the parts. It starts nothing, and connects to nothing.
+func Build(cfg Config) *Parts {
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
+	redis, namespace := cfg.Ledger.Redis, cfg.Ledger.Namespace
+	p := &Parts{metrics: newMetrics()}
+	p.Alerts = alert.New(alert.Config{Redis: redis, Namespace: namespace, URL: cfg.AlertURL, ConsoleURL: cfg.Console.URL, Log: cfg.Log})
+	cfg.Account.OnCall, cfg.Account.OnDenied = p.metrics.stripeCall, p.onDenied
+	cfg.Ledger.Notify, cfg.Ledger.OnIncident = p.onChange, p.onIncident
+	p.Account, p.Ledger = stripeadapter.NewAccount(cfg.Account), idem.NewLedger(cfg.Ledger)
+
+	cfg.Inbox.Redis, cfg.Inbox.Namespace, cfg.Inbox.Log = redis, namespace, cfg.Log
+	cfg.Inbox.Alerts, cfg.Inbox.OnDelivery = p.Alerts, p.metrics.delivery
+	p.Inbox = inbox.New(cfg.Inbox)
+	if cfg.receivesEvents() {
+		cfg.Adapter.Events = p.Inbox
+	}
+
+	cfg.Adapter.Account, cfg.Adapter.Ledger = p.Account, p.Ledger
+	cfg.Adapter.Log, cfg.Adapter.OnRequest = cfg.Log, p.metrics.request
+	p.Adapter = stripeadapter.New(cfg.Adapter)
+	p.Machine, p.Actions = p.Adapter.Machine(), audit.New(p.Ledger)
+	p.Finder = lookup.New(lookup.Config{
+		Ledger: p.Ledger, Inbox: p.Inbox, Actions: p.Actions,
+		Stripe: p.Account.Client(), Mapping: cfg.Account.Mapping, Dashboard: cfg.Dashboard,
+	})
+	p.cfg = cfg
+	return p
+}
+
+func (cfg Config) receivesEvents() bool { return len(cfg.Inbox.Secrets) > 0 }
+
+// Reports says where a report reads.
+func (p *Parts) Reports() report.Config {
+	return report.Config{Ledger: p.Ledger, Stripe: p.Account.Client(), Mapping: p.cfg.Account.Mapping}
+}
+
+// Reconciliation says what to compare, from one time up to another.
+func (p *Parts) Reconciliation(since, now time.Time) reconcile.Config {
+	return reconcile.Config{Stripe: p.Account.Client(), Machine: p.Machine, Inbox: p.Inbox, Notes: p.Actions, Since: since, Now: now}
+}
