@@ -1,14 +1,9 @@
 GOLANGCI_LINT_VERSION := v2.12.2
-APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 # Outside go.mod, so that the tools' dependencies are not the product's.
 TOOLS := $(shell go env GOPATH)/stripe-provider-tools
 GOLANGCI_LINT := $(TOOLS)/$(GOLANGCI_LINT_VERSION)/golangci-lint
-APIDIFF := $(TOOLS)/$(APIDIFF_VERSION)/apidiff
 
-PUBLIC_PACKAGES := cache contract idem mapping stripeadapter
-API_BASELINE := $(CURDIR)/internal/verify/release/testdata/api
-
-.PHONY: help build check format-check vet lint check-api test test-race test-release baseline fuzz simulate mutate bench check-deploy
+.PHONY: help build check format-check vet lint test test-race test-release baseline fuzz simulate mutate bench check-deploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -16,7 +11,7 @@ help: ## List the targets
 build: ## Build bin/stripe-provider
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/stripe-provider
 
-check: format-check vet lint check-api test-release test-race ## What CI runs
+check: format-check vet lint test-release test-race ## What CI runs
 
 format-check: ## Fail on code that gofmt would change, or an untidy go.mod
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "Not formatted: $$unformatted"; exit 1; }
@@ -31,13 +26,6 @@ lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint: $(GOLANGCI_LINT) ## Run golangci-lint, with the import rules
 	$(GOLANGCI_LINT) run ./...
 
-# apidiff exits with 0 whatever it finds.
-check-api: $(APIDIFF) ## Fail if a released exported Go name is removed or changed
-	@status=0; for package in $(PUBLIC_PACKAGES); do \
-	  changes=$$($(APIDIFF) -incompatible $(API_BASELINE)/$$package.export ./$$package) || exit; \
-	  test -z "$$changes" || { printf '%s breaks the release:\n%s\n' $$package "$$changes"; status=1; }; \
-	done; exit $$status
-
 test: ## Run the tests
 	go test ./...
 
@@ -45,12 +33,10 @@ test-race: ## Run the tests under the race detector, apart from test-release's
 	go test -race -count=1 -timeout 30m $$(go list ./... | grep -v /internal/verify/release)
 
 # Verbose, so that a skip for lack of git history shows.
-test-release: ## Check the golden lists, and run the released commit beside this one
+test-release: ## Check the golden lists, the released Example and stored data, and run the release beside this tree
 	go test -race -count=1 -timeout 30m -v ./internal/verify/release
 
-# -trimpath keeps this machine's paths out of the files.
-baseline: $(APIDIFF) ## On a newly released commit, once releasedCommit names it: rewrite the API baseline and the golden lists
-	for package in $(PUBLIC_PACKAGES); do GOFLAGS=-trimpath $(APIDIFF) -w $(API_BASELINE)/$$package.export ./$$package || exit; done
+baseline: ## Once internal/verify/release lists a new release: rewrite the golden lists and the Example from it
 	go test ./internal/verify/release -run DescribeTheRelease -update
 
 fuzz: ## Fuzz the request decoder and the signature check, 30 s each
@@ -71,6 +57,3 @@ check-deploy: ## Validate deploy/ and the release with their own tools
 
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
-
-$(APIDIFF):
-	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)

@@ -46,11 +46,18 @@ func (o operator) follow(heading string) {
 
 func TestBackup_RestoresWithNoRepair(t *testing.T) {
 	t.Parallel()
-	for name, restartReplica := range map[string]bool{"the replica stays up": false, "the replica restarts too": true} {
+	for name, c := range map[string]struct {
+		writer         func(*testing.T) build
+		restartReplica bool
+	}{
+		"the replica stays up":     {current, false},
+		"the replica restarts too": {current, true},
+		"the release's backup":     {released, true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			o := newOperator(t, "REFUND_DAILY_LIMIT=USD:1000")
-			r := o.serve(o.build).awaitLedger()
+			r := o.serve(c.writer(t)).awaitLedger()
 			before, refused, after := refund("before", o.charge(), 400), refund("refused", "ch_none", 100), refund("after", o.charge(), 400)
 			r.expect(before, http.StatusOK, succeeded)
 			r.expect(refused, http.StatusNotFound, "not_found")
@@ -59,22 +66,22 @@ func TestBackup_RestoresWithNoRepair(t *testing.T) {
 			r.expect(after, http.StatusOK, succeeded)
 			r.expect(refund("refused-after", "ch_none", 100), http.StatusNotFound, "not_found")
 
-			if restartReplica {
+			if c.restartReplica {
 				r.stop()
 			}
 			o.redis.Kill()
 			o.follow("Restore")
 			o.redis.Restart()
-			if restartReplica {
+			if c.restartReplica {
 				r = o.serve(o.build)
 			}
 
 			eventually(t, "the refund made since the backup is known", func() bool {
 				answer := r.call(poll("after"))
-				if answer.Status != http.StatusServiceUnavailable && !strings.Contains(string(answer.Body), succeeded) {
-					t.Fatalf("a key that ran was answered %d %s", answer.Status, answer.Body)
+				if answer.status != http.StatusServiceUnavailable && !strings.Contains(answer.body, succeeded) {
+					t.Fatalf("a key that ran was answered %d %s", answer.status, answer.body)
 				}
-				return answer.Status == http.StatusOK
+				return answer.status == http.StatusOK
 			})
 			r.awaitLedger()
 			eventually(t, "an alert says that writes were lost", func() bool { return r.alerted("Redis has lost writes") })
@@ -98,15 +105,6 @@ func TestBackup_RestoresWithNoRepair(t *testing.T) {
 			r.awaitOperation("over", "x_daily_limit")
 		})
 	}
-}
-
-func (r *replica) alerted(text string) bool {
-	for line := range strings.Lines(r.log()) {
-		if strings.Contains(line, `"msg":"alert"`) && strings.Contains(line, text) {
-			return true
-		}
-	}
-	return false
 }
 
 // The page's warning, and the reason for its commands.

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-var update = flag.Bool("update", false, "write testdata/*.txt from the released commit")
+var update = flag.Bool("update", false, "write testdata from the newest release")
 
 // goldenLists holds, for each list in testdata, what was seen of one build.
 type goldenLists map[string]map[string]bool
@@ -26,39 +26,55 @@ func (g goldenLists) add(list, format string, args ...any) {
 }
 
 // addJSON adds the path and type of each value in a JSON document.
-func (g goldenLists) addJSON(list, path string, raw json.RawMessage) {
+func (g goldenLists) addJSON(list, prefix, document string) {
+	walkJSON(prefix, []byte(document), func(path, kind, _ string) { g.add(list, "%s %s", path, kind) })
+}
+
+// walkJSON visits every value but the objects.
+func walkJSON(path string, raw json.RawMessage, visit func(path, kind, text string)) {
 	var (
 		object map[string]json.RawMessage
 		array  []json.RawMessage
 	)
 	switch text := strings.TrimSpace(string(raw)); {
 	case text == "null":
-		g.add(list, "%s null", path)
+		visit(path, "null", text)
 	case json.Unmarshal(raw, &object) == nil:
 		for name, value := range object {
-			g.addJSON(list, path+"."+name, value)
+			walkJSON(path+"."+name, value, visit)
 		}
 	case json.Unmarshal(raw, &array) == nil:
-		g.add(list, "%s array", path)
+		visit(path, "array", text)
 		for _, value := range array {
-			g.addJSON(list, path+"[]", value)
+			walkJSON(path+"[]", value, visit)
 		}
 	case !json.Valid(raw):
-		g.add(list, "%s is not JSON", path)
+		visit(path, "is not JSON", text)
 	case text[0] == '"':
-		g.add(list, "%s string", path)
+		visit(path, "string", text)
 	case text == "true" || text == "false":
-		g.add(list, "%s boolean", path)
+		visit(path, "boolean", text)
 	default:
-		g.add(list, "%s number", path)
+		visit(path, "number", text)
 	}
 }
 
-var listNames = []string{"commands", "settings", "routes", "json", "metrics", "logs"}
+// addColumns adds a CSV file's columns with their places, so a new one goes last.
+func (g goldenLists) addColumns(name, file string) {
+	header, _, _ := strings.Cut(file, "\n")
+	header, marked := strings.CutPrefix(strings.TrimSpace(header), "\ufeff")
+	g.add("csv", "%s: byte order mark is %t", name, marked)
+	for i, column := range strings.Split(header, ",") {
+		g.add("csv", "%s: column %02d is %s", name, i+1, column)
+	}
+}
+
+var listNames = []string{"commands", "settings", "routes", "json", "csv", "metrics", "logs"}
 
 func observe(t *testing.T, b build) goldenLists {
 	t.Helper()
-	m, g := newMerchant(t, "PAYMENT_ATTEMPTS=true"), goldenLists{}
+	m := newMerchant(t, "PAYMENT_ATTEMPTS=true", "CREDIT_NOTES=true", "CONSOLE_OPERATORS="+consoleOperator, "CONSOLE_VIEWERS="+consoleViewer)
+	g := goldenLists{}
 	g.addCommands(m, b, "")
 	g.addSettings(m, b)
 	g.addOutputs(m, b)

@@ -1,9 +1,8 @@
 package release_test
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"stripe-provider/contract"
-	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit/redistest"
 )
@@ -25,6 +22,7 @@ const (
 	signingSecret       = "srmps_1"
 	eventsSecret        = "srwh_1"
 	stripeWebhookSecret = "whsec_1"
+	externalTicket      = "4711"
 
 	// buildHeader tells a fault at Stripe which build is calling.
 	buildHeader = "X-Build"
@@ -107,11 +105,11 @@ func (m *merchant) mustCommand(b build, line string) string {
 // replica is a running server.
 type replica struct {
 	build
-	t        *testing.T
-	process  *exec.Cmd
-	logPath  string
-	client   caller.Client
-	adminURL string
+	t       *testing.T
+	process *exec.Cmd
+	logPath string
+
+	addr, adminAddr, consoleAddr string
 }
 
 // serve starts a replica, and waits until it listens.
@@ -121,7 +119,7 @@ func (m *merchant) serve(b build) *replica {
 	log, err := os.Create(r.logPath)
 	must(m.t, err)
 	defer func() { _ = log.Close() }()
-	r.process.Env, r.process.Stderr = append(m.environment(b), "LISTEN_ADDR=127.0.0.1:0", "ADMIN_ADDR=127.0.0.1:0"), log
+	r.process.Env, r.process.Stderr = append(m.environment(b), "LISTEN_ADDR=127.0.0.1:0", "ADMIN_ADDR=127.0.0.1:0", "CONSOLE_ADDR=127.0.0.1:0"), log
 	must(m.t, r.process.Start())
 	m.started = append(m.started, r)
 	m.t.Cleanup(func() {
@@ -131,28 +129,39 @@ func (m *merchant) serve(b build) *replica {
 			m.t.Logf("the end of the %s build's log:\n%s", b.name, strings.Join(lines[max(0, len(lines)-8):], ""))
 		}
 	})
-	eventually(m.t, "the server logs its address", func() bool {
-		for line := range strings.Lines(r.log()) {
-			var serving struct {
-				Addr      string `json:"addr"`
-				AdminAddr string `json:"admin_addr"`
-			}
-			if json.Unmarshal([]byte(line), &serving) == nil && serving.AdminAddr != "" {
-				r.client = caller.Client{BaseURL: "http://" + serving.Addr, Secret: signingSecret}
-				r.adminURL = "http://" + serving.AdminAddr
-				return true
-			}
-		}
-		return false
-	})
+	eventually(m.t, "the server logs its address", func() bool { r.readAddresses(); return r.addr != "" })
 	return r
+}
+
+// readAddresses takes from the log the addresses that the replica has so far.
+func (r *replica) readAddresses() {
+	for line := range strings.Lines(r.log()) {
+		var logged struct {
+			Addr        string `json:"addr"`
+			AdminAddr   string `json:"admin_addr"`
+			ConsoleAddr string `json:"console_addr"`
+		}
+		_ = json.Unmarshal([]byte(line), &logged) // the last line may be half written
+		r.addr, r.adminAddr, r.consoleAddr = cmp.Or(r.addr, logged.Addr), cmp.Or(r.adminAddr, logged.AdminAddr), cmp.Or(r.consoleAddr, logged.ConsoleAddr)
+	}
 }
 
 // awaitLedger waits until the replica can say that a key is new.
 func (r *replica) awaitLedger() *replica {
 	r.t.Helper()
-	eventually(r.t, "the ledger is complete", func() bool { return r.call(poll("never-sent")).Status == http.StatusOK })
+	eventually(r.t, "the ledger is complete", func() bool { return r.call(poll("never-sent")).status == http.StatusOK })
 	return r
+}
+
+// awaitEvents waits until every event that was delivered has been processed.
+func (r *replica) awaitEvents() {
+	r.t.Helper()
+	eventually(r.t, "the events are processed", func() bool { return strings.Contains(r.metrics(), "\nstripe_provider_events_backlog 0\n") })
+}
+
+func (r *replica) metrics() string {
+	r.t.Helper()
+	return r.send(http.MethodGet, "http://"+r.adminAddr+"/metrics", nil, "").body
 }
 
 func (r *replica) log() string {
@@ -172,64 +181,14 @@ func (r *replica) kill() {
 	_ = r.process.Wait()
 }
 
-func (r *replica) call(request caller.Request) caller.Answer {
-	r.t.Helper()
-	answer, err := r.client.Do(r.t.Context(), request)
-	must(r.t, err)
-	return answer
-}
-
-// expect returns the body of an answer that has this status and holds this text.
-func (r *replica) expect(request caller.Request, status int, text string) string {
-	r.t.Helper()
-	answer := r.call(request)
-	if answer.Status != status || !bytes.Contains(answer.Body, []byte(text)) {
-		r.t.Fatalf("the %s build answered %s %s with %d %s; want %d and %s", r.name, request.Path, request.Key, answer.Status, answer.Body, status, text)
+func (r *replica) alerted(text string) bool {
+	for line := range strings.Lines(r.log()) {
+		if strings.Contains(line, `"msg":"alert"`) && strings.Contains(line, text) {
+			return true
+		}
 	}
-	return string(answer.Body)
+	return false
 }
-
-// awaitOperation polls a key until its answer holds this text.
-func (r *replica) awaitOperation(key, text string) {
-	r.t.Helper()
-	eventually(r.t, fmt.Sprintf("the %s build reports %s of %s", r.name, text, key), func() bool {
-		return bytes.Contains(r.call(poll(key)).Body, []byte(text))
-	})
-}
-
-// deliver sends one of Chargeless's events.
-func (r *replica) deliver(id, eventType, data string) caller.Answer {
-	r.t.Helper()
-	body := fmt.Appendf(nil, `{"id":%q,"type":%q,"created_at":%q,"data":%s}`, id, eventType, time.Now().Format(time.RFC3339), data)
-	header := http.Header{}
-	contract.SignEvent(header, body, eventsSecret, time.Now())
-	return r.send(http.MethodPost, r.client.BaseURL+"/webhooks/chargeless", header, body)
-}
-
-// send makes a request without the contract's signature.
-func (r *replica) send(method, url string, header http.Header, body []byte) caller.Answer {
-	r.t.Helper()
-	request, err := http.NewRequest(method, url, bytes.NewReader(body))
-	must(r.t, err)
-	request.Header = header
-	answer, err := r.client.Send(request)
-	must(r.t, err)
-	return answer
-}
-
-func refund(key, charge string, amount int) caller.Request {
-	return caller.Request{Method: http.MethodPost, Path: "/v1/refunds", Key: key, Body: fmt.Appendf(nil,
-		`{"transaction_ref":%q,"amount":{"amount_minor":%d,"currency":"USD"},"reason":"other","dry_run":false}`, charge, amount)}
-}
-
-func cancel(key, subscription string, atPeriodEnd bool) caller.Request {
-	return caller.Request{Method: http.MethodPost, Path: "/v1/subscriptions/" + subscription + "/cancel", Key: key,
-		Body: fmt.Appendf(nil, `{"at_period_end":%t,"reason":"other","dry_run":false}`, atPeriodEnd)}
-}
-
-func get(path string) caller.Request { return caller.Request{Method: http.MethodGet, Path: path} }
-
-func poll(key string) caller.Request { return get("/v1/operations/" + key) }
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
 )
 
@@ -31,7 +30,7 @@ func TestSideBySide_ReplaysSettledKeys(t *testing.T) {
 	sideBySide(t, func(t *testing.T, m *merchant, first, second *replica) {
 		charge := m.charge()
 		for _, c := range []struct {
-			request caller.Request
+			request request
 			status  int
 			text    string
 		}{
@@ -43,12 +42,16 @@ func TestSideBySide_ReplaysSettledKeys(t *testing.T) {
 			{cancel("canceled-later", m.subscription(), true), http.StatusOK, succeeded},
 		} {
 			answer := first.expect(c.request, c.status, c.text)
-			operation := first.expect(poll(c.request.Key), http.StatusOK, "")
+			operation := first.expect(poll(c.request.key), http.StatusOK, "")
 			m.stripe.RevokeKey() // so that only the ledger can answer
 			second.expect(c.request, c.status, answer)
-			second.expect(poll(c.request.Key), http.StatusOK, operation)
+			second.expect(poll(c.request.key), http.StatusOK, operation)
 			m.stripe.RestoreKey()
-			m.mustCommand(second.build, "operations show "+c.request.Key)
+			m.mustCommand(second.build, "operations show "+c.request.key)
+		}
+		m.mustCommand(first.build, "operations note refunded Checked-by-ann")
+		if found := m.mustCommand(second.build, "find "+charge); !strings.Contains(found, "Checked-by-ann") {
+			t.Errorf("the note is not found:\n%s", found)
 		}
 		second.expect(refund("refunded", charge, 200), http.StatusConflict, "idempotency_conflict")
 		if writes := m.stripeWrites(second); writes != 0 || len(m.stripe.Refunds(charge)) != 1 {
@@ -64,39 +67,42 @@ func (m *merchant) stripeWrites(r *replica) int {
 	}))
 }
 
+// interruptions are the ways in which a write to Stripe leaves its key open.
+var interruptions = map[string]stripesim.Fault{
+	"rejected":     stripesim.Rejected(http.StatusForbidden, "forbidden"), // leaves the key claimed
+	"request-lost": {Drop: stripesim.DropBefore},
+	"answer-lost":  {Drop: stripesim.DropAfter},
+}
+
+// leaveOpen has r's write meet the fault. Its reads then fail, so it cannot
+// finish the key itself.
+func (m *merchant) leaveOpen(r *replica, req request, fault stripesim.Fault) {
+	m.t.Helper()
+	var written atomic.Bool
+	m.stripe.Intercept(func(sent stripesim.Request) stripesim.Fault {
+		switch {
+		case sent.Header.Get(buildHeader) != r.name:
+			return stripesim.Fault{}
+		case written.Load():
+			return stripesim.BadGateway()
+		case sent.Method != http.MethodGet:
+			written.Store(true)
+			return fault
+		}
+		return stripesim.Fault{}
+	})
+	r.expect(req, http.StatusServiceUnavailable, "unavailable")
+}
+
 func TestSideBySide_FinishesOpenKeys(t *testing.T) {
 	sideBySide(t, func(t *testing.T, m *merchant, first, second *replica) {
-		// The first replica's write meets the fault, and its reads then fail, so
-		// it cannot finish the key itself.
-		leaveOpen := func(request caller.Request, fault stripesim.Fault) {
-			t.Helper()
-			var written atomic.Bool
-			m.stripe.Intercept(func(r stripesim.Request) stripesim.Fault {
-				switch {
-				case r.Header.Get(buildHeader) != first.name:
-					return stripesim.Fault{}
-				case written.Load():
-					return stripesim.BadGateway()
-				case r.Method != http.MethodGet:
-					written.Store(true)
-					return fault
-				}
-				return stripesim.Fault{}
-			})
-			first.expect(request, http.StatusServiceUnavailable, "unavailable")
-			second.awaitOperation(request.Key, succeeded)
-			first.expect(request, http.StatusOK, second.expect(request, http.StatusOK, succeeded))
-		}
-
-		for name, fault := range map[string]stripesim.Fault{
-			"rejected":     stripesim.Rejected(http.StatusForbidden, "forbidden"), // leaves the key claimed
-			"request-lost": {Drop: stripesim.DropBefore},
-			"answer-lost":  {Drop: stripesim.DropAfter},
-		} {
+		for name, fault := range interruptions {
 			charge, now, later := m.charge(), m.subscription(), m.subscription()
-			leaveOpen(refund(name+":refund", charge, 100), fault)
-			leaveOpen(cancel(name+":now", now, false), fault)
-			leaveOpen(cancel(name+":later", later, true), fault)
+			for _, req := range []request{refund(name+":refund", charge, 100), cancel(name+":now", now, false), cancel(name+":later", later, true)} {
+				m.leaveOpen(first, req, fault)
+				second.awaitOperation(req.key, succeeded)
+				first.expect(req, http.StatusOK, second.expect(req, http.StatusOK, succeeded))
+			}
 			if got := m.stripe.Refunds(charge); len(got) != 1 || got[0].Amount != 100 {
 				t.Errorf("%s: Stripe holds %+v", name, got)
 			}
@@ -107,33 +113,50 @@ func TestSideBySide_FinishesOpenKeys(t *testing.T) {
 	})
 }
 
-// The release knows neither a fence nor an approval, and must not undo them.
-func TestSideBySide_TheReleaseSendsNoKeyThatWeHaveStopped(t *testing.T) {
-	t.Parallel()
-	m := newMerchant(t)
-	old, ours := m.serve(released(t)).awaitLedger(), m.serve(current(t))
+// Whether a fence ends the doubt is up to Stripe, so the key may be refused, run
+// or stay open. Either way, what the builds say must be what Stripe did.
+func TestSideBySide_AgreesOnAKeyInDoubtThatMetAGuard(t *testing.T) {
+	sideBySide(t, func(t *testing.T, m *merchant, first, second *replica) {
+		charge := m.charge()
+		held, customer := refund("held", charge, 100), m.stripe.Charge(charge).Customer
+		m.leaveOpen(first, held, stripesim.Fault{Drop: stripesim.DropBefore})
+		m.stripe.Intercept(nil)
+		m.stripe.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
+		refused := second.call(held).status == http.StatusUnprocessableEntity
+		first.call(held)
+		if got := m.stripe.Refunds(charge); len(got) != 0 {
+			t.Fatalf("past the guard, Stripe holds %+v", got)
+		}
 
-	held := m.charge()
-	m.stripe.FailNext(1, http.MethodPost, "/v1/refunds", stripesim.Fault{Drop: stripesim.DropBefore})
-	old.expect(refund("fenced", held, 100), http.StatusServiceUnavailable, "unavailable")
-	customer := m.stripe.Charge(held).Customer
-	m.stripe.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
-	ours.awaitOperation("fenced", "merchant_hold")
-	m.stripe.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
+		m.stripe.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": ""})
+		if refused {
+			first.expect(held, http.StatusUnprocessableEntity, "merchant_hold")
+		}
+		first.call(held)
+		second.call(held)
+		for _, r := range []*replica{first, second} {
+			said, made := r.expect(poll(held.key), http.StatusOK, ""), m.stripe.Refunds(charge)
+			if len(made) > 1 || strings.Contains(said, succeeded) != (len(made) == 1) || strings.Contains(said, `"status":"unknown"`) {
+				t.Errorf("the %s build says %s, and Stripe holds %+v", r.name, said, made)
+			}
+		}
+	})
+}
 
-	unapproved := refund("unapproved", m.charge(), 100)
-	m.stripe.FailNext(1, http.MethodPost, "/v1/refunds", stripesim.ApprovalRequired(http.StatusBadRequest))
-	ours.expect(unapproved, http.StatusOK, `"status":"pending"`)
+func TestSideBySide_SendsNoKeyThatWaitsForApproval(t *testing.T) {
+	sideBySide(t, func(t *testing.T, m *merchant, first, second *replica) {
+		unapproved := refund("unapproved", m.charge(), 100)
+		m.stripe.FailNext(1, http.MethodPost, "/v1/refunds", stripesim.ApprovalRequired(http.StatusBadRequest))
+		first.expect(unapproved, http.StatusOK, `"status":"pending"`)
 
-	m.stripe.ResetRequests()
-	old.expect(refund("fenced", held, 100), http.StatusUnprocessableEntity, "merchant_hold")
-	old.call(unapproved)
-	old.expect(poll("unapproved"), http.StatusOK, `"status":"pending"`)
-	if writes := m.stripeWrites(old); writes != 0 || len(m.stripe.AllRefunds()) != 0 {
-		t.Errorf("the release made %d writes, and Stripe holds %+v", writes, m.stripe.AllRefunds())
-	}
-	m.stripe.Approve()
-	old.awaitOperation("unapproved", succeeded)
+		second.expect(unapproved, http.StatusOK, `"status":"pending"`)
+		second.expect(poll("unapproved"), http.StatusOK, `"status":"pending"`)
+		if writes := m.stripeWrites(second); writes != 0 || len(m.stripe.AllRefunds()) != 0 {
+			t.Errorf("the %s build made %d writes, and Stripe holds %+v", second.name, writes, m.stripe.AllRefunds())
+		}
+		m.stripe.Approve()
+		second.awaitOperation("unapproved", succeeded)
+	})
 }
 
 func TestSideBySide_FollowsAPendingRefundToItsReversal(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"testing"
 
-	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
 )
 
@@ -29,7 +28,7 @@ var scenarios = map[string]scenario{
 
 // invoiceRefund is a partial refund, so that Stripe would not stop a second one.
 type invoiceRefund struct {
-	request         caller.Request
+	request         request
 	invoice, charge string
 	sentTo          *replica
 	answer          string // once it has succeeded
@@ -85,14 +84,14 @@ func (o *rollout) replaceOne(next build) {
 
 	for _, r := range batch {
 		callers.Go(func() {
-			answer, err := r.sentTo.client.Do(o.t.Context(), r.request)
-			if err != nil || answer.Status != http.StatusOK && answer.Status != http.StatusServiceUnavailable {
-				o.t.Errorf("%s was answered %d %s, %v", r.request.Key, answer.Status, answer.Body, err)
+			answer, err := r.sentTo.try(r.request)
+			if err != nil || answer.status != http.StatusOK && answer.status != http.StatusServiceUnavailable {
+				o.t.Errorf("%s was answered %d %s, %v", r.request.key, answer.status, answer.body, err)
 			}
 		})
 	}
 	for _, r := range batch {
-		eventually(o.t, r.request.Key+" reaches Stripe", func() bool { _, ok := held.Load(r.charge); return ok })
+		eventually(o.t, r.request.key+" reaches Stripe", func() bool { _, ok := held.Load(r.charge); return ok })
 	}
 	must(o.t, leaving.process.Process.Signal(syscall.SIGTERM))
 	release()
@@ -105,37 +104,40 @@ func (o *rollout) replaceOne(next build) {
 		if made := o.stripe.Refunds(r.charge); len(made) > 0 && made[0].Status == "pending" {
 			o.stripe.SetRefundStatus(made[0].ID, "succeeded")
 		}
-		successor.awaitOperation(r.request.Key, succeeded)
+		successor.awaitOperation(r.request.key, succeeded)
 		r.answer = successor.expect(r.request, http.StatusOK, succeeded)
 	}
 	o.refunds = append(o.refunds, batch...)
 }
 
-// replaceBoth then checks that this build replays every key so far, and finds no drift.
+// replaceBoth then checks that this build replays every key so far, finishes the
+// follow-ups that the other left, and finds no drift.
 func (o *rollout) replaceBoth(next build) {
 	o.t.Helper()
+	first := len(o.refunds)
 	o.replaceOne(next)
 	o.replaceOne(next)
+	eventually(o.t, "the follow-ups are done", func() bool {
+		return !slices.ContainsFunc(o.refunds, func(r *invoiceRefund) bool { return len(o.stripe.CreditNotes(r.invoice)) == 0 })
+	})
+	if !slices.ContainsFunc(o.refunds[first:], o.changedHands) {
+		o.t.Errorf("no follow-up was left for the %s build to finish", next.name)
+	}
 	for i, r := range o.refunds {
 		o.replicas[i%2].expect(r.request, http.StatusOK, r.answer)
 	}
 	o.mustCommand(next, "reconcile")
 }
 
-// wantsCreditNote is true of a refund that the current build sent, or sent again.
-func (o *rollout) wantsCreditNote(r *invoiceRefund) bool {
-	return slices.ContainsFunc(o.stripe.RequestsTo(http.MethodPost, "/v1/refunds"), func(sent stripesim.Request) bool {
-		return sent.IdempotencyKey == r.request.Key && sent.Header.Get(buildHeader) == "current"
-	})
-}
-
-func (o *rollout) missingCreditNotes() (missing int) {
-	for _, r := range o.refunds {
-		if o.wantsCreditNote(r) && len(o.stripe.CreditNotes(r.invoice)) == 0 {
-			missing++
+// changedHands reports whether both builds have tried to make r's credit note.
+func (o *rollout) changedHands(r *invoiceRefund) bool {
+	builds := map[string]bool{}
+	for _, sent := range o.stripe.RequestsTo(http.MethodPost, "/v1/credit_notes") {
+		if sent.Form.Get("invoice") == r.invoice {
+			builds[sent.Header.Get(buildHeader)] = true
 		}
 	}
-	return missing
+	return len(builds) == 2
 }
 
 // It takes over a minute, since it waits for the watcher to retry follow-ups.
@@ -147,20 +149,15 @@ func TestRollingUpgradeAndRollback(t *testing.T) {
 
 	o.replaceBoth(ours)
 	o.replaceBoth(old)
-	if o.missingCreditNotes() == 0 {
-		t.Fatal("no follow-up was left waiting through the rollback")
-	}
-	o.replaceBoth(ours)
 
-	eventually(t, "the follow-ups are done", func() bool { return o.missingCreditNotes() == 0 })
 	for _, r := range o.refunds {
 		refunds, notes := o.stripe.Refunds(r.charge), o.stripe.CreditNotes(r.invoice)
 		if len(refunds) != 1 || refunds[0].Amount != 100 {
-			t.Fatalf("%s made the refunds %+v", r.request.Key, refunds)
+			t.Fatalf("%s made the refunds %+v", r.request.key, refunds)
 		}
-		o.replicas[0].expect(poll(r.request.Key), http.StatusOK, refunds[0].ID)
-		if len(notes) > 1 || len(notes) == 1 && (!o.wantsCreditNote(r) || notes[0].Refund != refunds[0].ID) {
-			t.Errorf("%s has the credit notes %+v", r.request.Key, notes)
+		o.replicas[0].expect(poll(r.request.key), http.StatusOK, refunds[0].ID)
+		if len(notes) != 1 || notes[0].Refund != refunds[0].ID {
+			t.Errorf("%s has the credit notes %+v", r.request.key, notes)
 		}
 	}
 	if slices.ContainsFunc(o.started, func(r *replica) bool { return r.alerted("") }) {
