@@ -162,40 +162,36 @@ func BenchmarkSlowSearchLimited(b *testing.B) {
 // regular customer of its own. That is enough to keep the rate limit in use.
 func BenchmarkSlowConversations(b *testing.B) {
 	const atOnce, each = 12, 6
-	run := func(b *testing.B) {
-		a := newSlowAccount(b, stripesim.Options{})
-		price := a.sim.AddPrice(stripesim.Price{})
-		conversations := make(chan []caller.Request, atOnce*each)
-		for i := range cap(conversations) {
-			email := fmt.Sprintf("customer%d@example.com", i)
-			customer, _, charge := addRegular(a.sim, email, price)
-			conversations <- []caller.Request{
-				findCustomers(`{"email":%q}`, email), get("/v1/customers/" + customer), get("/v1/customers/" + customer + "/transactions"),
-				get("/v1/transactions/" + charge), get("/v1/customers/" + customer), refundRequest(realKey(), charge),
-			}
+	a := newSlowAccount(b, stripesim.Options{})
+	price := a.sim.AddPrice(stripesim.Price{})
+	conversations := make(chan []caller.Request, atOnce*each)
+	for i := range cap(conversations) {
+		email := fmt.Sprintf("customer%d@example.com", i)
+		customer, _, charge := addRegular(a.sim, email, price)
+		conversations <- []caller.Request{
+			findCustomers(`{"email":%q}`, email), get("/v1/customers/" + customer), get("/v1/customers/" + customer + "/transactions"),
+			get("/v1/transactions/" + charge), get("/v1/customers/" + customer), refundRequest(realKey(), charge),
 		}
-		close(conversations)
-		a.serve()
+	}
+	close(conversations)
+	a.serve()
 
-		began := time.Now()
-		var wg sync.WaitGroup
-		for i := range atOnce {
-			wg.Go(func() {
-				time.Sleep(time.Duration(i) * 100 * time.Millisecond)
-				for requests := range conversations {
-					for _, request := range requests {
-						a.askThreeTimes(request)
-					}
+	began := time.Now()
+	var wg sync.WaitGroup
+	for i := range atOnce {
+		wg.Go(func() {
+			time.Sleep(time.Duration(i) * 100 * time.Millisecond)
+			for requests := range conversations {
+				for _, request := range requests {
+					a.askThreeTimes(request)
 				}
-			})
-		}
-		wg.Wait()
-		a.report(map[string]float64{
-			"conversations/s": atOnce * each / time.Since(began).Seconds(), "stripe-calls": a.callsSince(began) / (atOnce * each),
+			}
 		})
 	}
-	b.Run("current", run)
-	b.Run("released", func(b *testing.B) { useRelease(b); run(b) })
+	wg.Wait()
+	a.report(map[string]float64{
+		"conversations/s": atOnce * each / time.Since(began).Seconds(), "stripe-calls": a.callsSince(began) / (atOnce * each),
+	})
 }
 
 // askThreeTimes retries as Chargeless does.

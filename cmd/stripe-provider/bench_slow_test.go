@@ -1,14 +1,10 @@
 package main
 
 import (
-	"archive/zip"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,38 +21,7 @@ import (
 // The benchmarks named Slow run one replica at the live rate limit, on the
 // simulator's slow profile. Each fails if an answer is wrong or incomplete.
 
-const (
-	liveRateLimit  = 20
-	releasedCommit = "69a5373cbb288def90c00bbe545ff3ad418378b5"
-)
-
-var onRelease = flag.Bool("released", false, "run the Slow benchmarks on the released commit")
-
-var releasedBinary = sync.OnceValues(func() (string, error) {
-	archive, source := filepath.Join(binDir, "released.zip"), filepath.Join(binDir, "released")
-	if out, err := exec.Command("git", "-C", "../..", "archive", "--output", archive, releasedCommit).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("the released commit is needed; try git fetch --unshallow: %w: %s", err, out)
-	}
-	files, err := zip.OpenReader(archive)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = files.Close() }()
-	if err := os.CopyFS(source, files); err != nil {
-		return "", err
-	}
-	if out, err := exec.Command("go", "build", "-C", source, "-buildvcs=false", "./cmd/stripe-provider").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, out)
-	}
-	return filepath.Join(source, "stripe-provider"), nil
-})
-
-// useRelease makes b start the released binary. Benchmarks run one at a time.
-func useRelease(b *testing.B) {
-	current := binary
-	binary = releasedBinary
-	b.Cleanup(func() { binary = current })
-}
+const liveRateLimit = 20
 
 // slowAccount is a simulated account, and a Redis for its replica.
 type slowAccount struct {
@@ -72,9 +37,6 @@ type slowAccount struct {
 // newSlowAccount starts no replica yet, so that the account can be filled first.
 func newSlowAccount(b *testing.B, options stripesim.Options) *slowAccount {
 	b.Helper()
-	if *onRelease {
-		useRelease(b)
-	}
 	options.Slow, options.NoRequestLog = true, true
 	a := &slowAccount{b: b, redis: redistest.StartReal(b, "appendonly yes", "appendfsync always")}
 	a.fleet = startFleetOn(b, stripesim.New(options), 0, "REDIS_URL="+a.redis.URL(), fmt.Sprint("STRIPE_RATE_LIMIT=", liveRateLimit))
