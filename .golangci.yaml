@@ -57,33 +57,21 @@ linters:
           deny:
             - { pkg: stripe-provider/, desc: cache imports nothing from the project }
         plumbing:
-          files: ["**/internal/stripeapi/ratelimit/*.go", "**/internal/parallel/*.go", "!$test"]
+          files: ["**/internal/stripeapi/ratelimit/*.go", "**/internal/parallel/*.go", "**/internal/printable/*.go", "!$test"]
           deny:
             - { pkg: stripe-provider/, desc: it imports nothing from the project }
         stripeapi:
-          files: ["**/internal/stripeapi/*.go", "!$test"]
-          list-mode: lax
-          allow: [stripe-provider/contract, stripe-provider/mapping, stripe-provider/internal/stripeapi/ratelimit, stripe-provider/internal/parallel]
-          deny:
-            - { pkg: stripe-provider/, desc: "stripeapi knows nothing of the routes or the ledger" }
-        stamps:
-          files: ["**/internal/stripeapi/stamps/*.go", "!$test"]
+          files: ["**/internal/stripeapi/**", "**/internal/attemptfeed/*.go", "!$test"]
           list-mode: lax
           allow: [stripe-provider/contract, stripe-provider/mapping, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
           deny:
-            - { pkg: stripe-provider/, desc: "stamps only reads Stripe" }
-        attemptfeed:
-          files: ["**/internal/attemptfeed/*.go", "!$test"]
-          list-mode: lax
-          allow: [stripe-provider/contract, stripe-provider/mapping, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
-          deny:
-            - { pkg: stripe-provider/, desc: "attemptfeed only reads Stripe" }
+            - { pkg: stripe-provider/, desc: it only talks to Stripe and knows nothing of the routes or the ledger }
         watcher:
           files: ["**/internal/watcher/*.go", "!$test"]
           list-mode: lax
-          allow: [stripe-provider/contract, stripe-provider/idem, stripe-provider/internal/stripeapi/stamps, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
+          allow: [stripe-provider/contract, stripe-provider/idem, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
           deny:
-            - { pkg: stripe-provider/, desc: "the watcher knows nothing of HTTP or the adapter" }
+            - { pkg: stripe-provider/, desc: the watcher knows nothing of HTTP or the adapter }
         stripeadapter:
           files: ["**/stripeadapter/*.go", "!$test"]
           list-mode: lax
@@ -94,20 +82,42 @@ linters:
             - stripe-provider/cache
             - stripe-provider/internal/attemptfeed
             - stripe-provider/internal/parallel
-            - stripe-provider/internal/stripeapi/ratelimit
-            - stripe-provider/internal/stripeapi/stamps
             - stripe-provider/internal/stripeapi
             - stripe-provider/internal/watcher
           deny:
             - { pkg: stripe-provider/, desc: "stripeadapter knows nothing of the server, the commands or the console" }
+        explain:
+          files: ["**/internal/explain/*.go", "!$test"]
+          list-mode: lax
+          allow: [stripe-provider/contract, stripe-provider/mapping, stripe-provider/idem]
+          deny:
+            - { pkg: stripe-provider/, desc: explain reads nothing }
+            - { pkg: github.com/redis/, desc: explain reads nothing }
+        events:
+          files: ["**/internal/alert/*.go", "**/internal/inbox/*.go", "!$test"]
+          deny:
+            - { pkg: stripe-provider/internal/ops, desc: staff's tools use alerts and events }
+            - { pkg: stripe-provider/internal/setup, desc: the setup commands come later }
+            - { pkg: stripe-provider/internal/server, desc: the server joins the parts }
+        ops:
+          files: ["**/internal/ops/**", "!$test"]
+          deny:
+            - { pkg: stripe-provider/internal/setup, desc: the setup commands come later }
+            - { pkg: stripe-provider/internal/server, desc: the server joins the parts }
+        setup:
+          files: ["**/internal/setup/**", "!$test"]
+          deny:
+            - { pkg: stripe-provider/internal/server, desc: the server joins the parts }
         production:
-          files: ["$all", "!$test", "!**/cmd/stripe-provider-demo/*.go", "!**/internal/*test/*.go"]
+          files: ["$all", "!$test", "!**/cmd/stripe-provider-demo/*.go", "!**/internal/testkit/**", "!**/internal/verify/**"]
           deny:
             - { pkg: stripe-provider/internal/stripesim, desc: the production binary links no simulator }
+            - { pkg: stripe-provider/internal/testkit, desc: the production binary links no test support }
+            - { pkg: stripe-provider/internal/verify, desc: the production binary links no test support }
             - { pkg: github.com/alicebob/miniredis, desc: the production binary links no embedded Redis }
   exclusions:
     rules:
-      - path: (_test\.go|^cmd/|^internal/\w+test/|^internal/verify/mutate/)
+      - path: (_test\.go|^cmd/|^internal/testkit/|^internal/verify/mutate/)
         linters: [forbidigo]
       - path: _test\.go # Tests hold made-up secrets and seeded randomness, and talk to loopback.
         linters: [gosec, noctx]

@@ -13,7 +13,7 @@ builds:
 archives:
   - formats: [tar.gz]
     wrap_in_directory: true
-    files: [LICENSE, README*, docs/*, deploy/redis.conf, deploy/settings.env.example, deploy/Caddyfile, deploy/systemd, deploy/prometheus/alerts.yaml, deploy/grafana]
+    files: [LICENSE, README*, CHANGELOG.md, docs/*, deploy/redis.conf, deploy/settings.env.example, deploy/Caddyfile, deploy/systemd, deploy/prometheus/alerts.yaml, deploy/grafana]
 
 checksum:
   name_template: checksums.txt

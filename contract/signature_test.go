@@ -102,7 +102,8 @@ func TestMessage_AnyChangeBreaksTheSignature(t *testing.T) {
 			"boundary":  func(m *Message) { m.Host, m.Path = m.Host+"/", m.Path[1:] },
 		} {
 			changed := m
-			if change(&changed); changed.Verify(signature, []string{secret}, workedAt) == nil {
+			change(&changed)
+			if changed.Verify(signature, []string{secret}, workedAt) == nil {
 				t.Fatalf("the signature survives a change of %s", field)
 			}
 		}

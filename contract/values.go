@@ -106,7 +106,8 @@ func ValidRef(s string) bool {
 	for _, c := range []byte(s) {
 		switch {
 		case '0' <= c && c <= '9':
-			if digits++; digits == 13 {
+			digits++
+			if digits == 13 {
 				return false
 			}
 		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', c == '.', c == '_', c == ':', c == '-':

@@ -79,7 +79,8 @@ func TestEachAlertHasARunbookEntryAndATest(t *testing.T) {
 		}
 	}
 	slices.Sort(names)
-	if slices.Sort(entries); !slices.Equal(entries, names) {
+	slices.Sort(entries)
+	if !slices.Equal(entries, names) {
 		t.Errorf("the runbook has entries for\n%v\nand the alerts are\n%v", entries, names)
 	}
 }

@@ -46,7 +46,8 @@ func scrapeBusyServer(t *testing.T) scrape {
 	call := func(secret string, r caller.Request, want int) {
 		t.Helper()
 		answer, err := caller.Client{BaseURL: base, Secret: secret}.Do(t.Context(), r)
-		if must(t, err); answer.Status != want {
+		must(t, err)
+		if answer.Status != want {
 			t.Fatalf("%s answered %d, not %d: %s", r.Path, answer.Status, want, answer.Body)
 		}
 	}

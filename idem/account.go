@@ -80,7 +80,8 @@ func (m *Machine) seesSample(ctx context.Context) (bool, error) {
 			if seen, err := m.sees(ctx, r); seen || err != nil {
 				return seen, err
 			}
-			if outcome, tried = ErrWrongAccount, tried+1; tried == samplesPerState {
+			outcome, tried = ErrWrongAccount, tried+1
+			if tried == samplesPerState {
 				break
 			}
 		}

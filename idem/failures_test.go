@@ -234,7 +234,8 @@ func TestNotify_IsCalledOnceForEachStateThatIsStored(t *testing.T) {
 	first := f.add("K", Claimed)
 	f.move(first, Claimed, write{})
 	_, err := f.putIfUnchanged(t.Context(), first, first.refused(refusalLate, epoch, ""), write{})
-	if wantError(t, err, errStale); len(states) != 1 {
+	wantError(t, err, errStale)
+	if len(states) != 1 {
 		t.Errorf("it was called for %v", states)
 	}
 	(&Watch{machine: f.Machine}).Report(WritesLost) // with no OnIncident

@@ -29,7 +29,8 @@ func (a *attempt) endDoubt(found Finding, cause error) error {
 		return a.releaseInState(Sent, cause, "")
 	}
 	next, lease := a.record.moved(Sent, a.ledger.Now(), NoteFencing, ""), keepLease
-	if next.fences++; !a.record.Leased() {
+	next.fences++
+	if !a.record.Leased() {
 		lease = leaseTerm
 	}
 	began := a.ledger.Now()
@@ -47,7 +48,8 @@ func (a *attempt) endDoubt(found Finding, cause error) error {
 	inTime := a.deadline(began, keyLifetime)
 	var reply Reply
 	for _, key := range a.processor.KeysToFence(a.record.plan) {
-		if reply = a.fence(key, inTime); !reply.Replayed {
+		reply = a.fence(key, inTime)
+		if !reply.Replayed {
 			break
 		}
 	}
@@ -72,7 +74,8 @@ func (a *attempt) endDoubt(found Finding, cause error) error {
 // second shows that it did. The reply is Replayed only if the fence holds key.
 func (a *attempt) fence(key string, inTime func() bool) (reply Reply) {
 	for range 2 {
-		switch reply = a.processor.Fence(a.calls, key, inTime); {
+		reply = a.processor.Fence(a.calls, key, inTime)
+		switch {
 		case reply.Outcome == KeyMismatch, reply.Outcome == ApprovalRequired:
 			return Reply{Outcome: reply.Outcome, RequestID: reply.RequestID}
 		case reply.Replayed:

@@ -124,7 +124,8 @@ func TestFence_StampThatCannotBeStoredStopsIt(t *testing.T) {
 		s.findings, s.replies = findings, []Reply{{Outcome: KeyMismatch}}
 		s.failing("state succeeded")
 		r, err := s.machine.Resolve(t.Context(), "K", false)
-		if wantError(t, err, ErrStore); r.State != Sent {
+		wantError(t, err, ErrStore)
+		if r.State != Sent {
 			t.Errorf("it is reported as %q", r.State)
 		}
 		s.want(Sent, calls)

@@ -111,7 +111,8 @@ func (a *attempt) tryFollowUp(f FollowUp, inTime func() bool) FollowUp {
 	}
 	// A second request could be approved as well as the first.
 	approval := errors.Is(err, ErrAwaitsApproval)
-	if f.Note, a.metApproval = err.Error(), a.metApproval || approval; approval || f.Tries >= maxTries {
+	f.Note, a.metApproval = err.Error(), a.metApproval || approval
+	if approval || f.Tries >= maxTries {
 		f.State = FollowUpFailed
 	}
 	return f

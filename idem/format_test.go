@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -44,12 +45,12 @@ func format1() map[string]struct {
 		"sent, with every optional field": {
 			hash("sent", `{`+asked+`,"plan":[],"halted":true,"steps":null}`, "share", "20741:USD:3000",
 				"external_ticket", "zd-77", "send_window", "900000", "snapshot", "re_0", "sent_with", "d1", "fences", "2", "key_used", "1",
-				"awaits_approval", "1", "failure_reason", "declined",
+				"awaits_approval", "1", "stopped_by", "merchant_hold", "failure_reason", "declined",
 				"follow_ups", `[{"kind":"credit_note","invoice":"in_1","state":"failed","ref":"cn_1","note":"No.","tries":3}]`),
 			Record{
 				State: Sent, Request: refund, plan: json.RawMessage(`[]`), halted: true,
 				ExternalTicket: "zd-77", sendWindow: window, snapshot: "re_0", sentWith: "d1", fences: 2, sendBeatFence: true,
-				awaitsApproval: true, FailureReason: "declined", FollowUps: []FollowUp{{CreditNote, "in_1", FollowUpFailed, "cn_1", "No.", 3}},
+				awaitsApproval: true, stoppedBy: contract.MerchantHold, FailureReason: "declined", FollowUps: []FollowUp{{CreditNote, "in_1", FollowUpFailed, "cn_1", "No.", 3}},
 			},
 		},
 		"pending": {
@@ -89,6 +90,7 @@ func TestFormat1_IsReadAndWritten(t *testing.T) {
 		f.must(f.redis.HSet(t.Context(), "{test}:op:"+key, tc.hash).Err())
 		want := tc.want
 		want.Key, want.version, want.ReceivedAt, want.UpdatedAt, want.readAt = key, "V", epoch, epoch.Add(1500*time.Millisecond), epoch
+		want.windowEnd = epoch.Add(cmp.Or(want.sendWindow, window))
 		if want.leaseUntil.IsZero() {
 			want.leaseUntil = time.Unix(0, 0).UTC()
 		}
@@ -101,7 +103,8 @@ func TestFormat1_IsReadAndWritten(t *testing.T) {
 		_, err = f.putIfUnchanged(t.Context(), got, got, write{lease: keepLease})
 		f.must(err)
 		written := f.redis.HGetAll(t.Context(), "{test}:op:"+key).Val()
-		if written["version"] = "V"; !maps.Equal(written, tc.hash) {
+		written["version"] = "V"
+		if !maps.Equal(written, tc.hash) {
 			t.Errorf("%s:\nwrote %v\nwant  %v", key, written, tc.hash)
 		}
 	}

@@ -62,7 +62,8 @@ func (f *fixture) move(r Record, state State, w write) Record {
 	f.t.Helper()
 	next := r
 	next.Request, next.plan = refund, json.RawMessage(`[]`)
-	switch next = next.moved(state, f.Now(), "", ""); {
+	next = next.moved(state, f.Now(), "", "")
+	switch {
 	case state == Refused:
 		next.Refusal = &refusalLate
 	case !state.runnable():

@@ -172,7 +172,8 @@ func (m *Machine) resume(ctx context.Context, r Record) Record {
 			}
 			done <- a.record
 		}()
-		if a.record = r; a.takeLease() == nil {
+		a.record = r
+		if a.takeLease() == nil {
 			_ = a.alertIfStuck(a.run()) // its cause is in the record's steps
 		}
 	})

@@ -27,7 +27,8 @@ func (m *Machine) Observe(ctx context.Context, effects ...contract.Effect) ([]Re
 			continue // its record has expired, and is not wanted back
 		}
 		var err error
-		if records[i], err = m.observe(ctx, records[i], e, ""); err != nil && !errors.Is(err, ErrUnreadable) {
+		records[i], err = m.observe(ctx, records[i], e, "")
+		if err != nil && !errors.Is(err, ErrUnreadable) {
 			return nil, err
 		}
 	}
@@ -59,7 +60,8 @@ func (m *Machine) observe(ctx context.Context, r Record, e contract.Effect, requ
 			}
 		}
 		var err error
-		if r, err = m.putIfUnchanged(ctx, r, next, write{happened: e.CreatedAt}); !errors.Is(err, errStale) {
+		r, err = m.putIfUnchanged(ctx, r, next, write{happened: e.CreatedAt})
+		if !errors.Is(err, errStale) {
 			return r, err
 		}
 	}
@@ -108,7 +110,8 @@ func (r Record) after(e contract.Effect, now time.Time, requestID string) Record
 	case r.State == Pending && e.Status == contract.StatusFailed:
 		return r.refused(refusalFailed, now, requestID)
 	case r.State == Succeeded && e.Status == contract.StatusFailed:
-		if r.ReversedAt = e.FailedAt; r.ReversedAt == 0 {
+		r.ReversedAt = e.FailedAt
+		if r.ReversedAt == 0 {
 			r.ReversedAt = contract.TimeOf(now)
 		}
 		return r.moved(Reversed, now, NoteReversed, requestID)

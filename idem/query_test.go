@@ -14,7 +14,8 @@ func (f *fixture) list(state State, from, to time.Time, visit func(Record)) (key
 	f.t.Helper()
 	for r, err := range f.Records(f.t.Context(), state, from, to) {
 		f.must(err)
-		if keys = append(keys, r.Key); visit != nil {
+		keys = append(keys, r.Key)
+		if visit != nil {
 			visit(r)
 		}
 	}

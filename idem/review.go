@@ -39,7 +39,8 @@ func (m *Machine) ContinueReview(ctx context.Context, v *Review) (done bool, fir
 			if err == nil && r.checksDue(v.Last) != r.checksDue(v.Now) {
 				err = m.review(ctx, r.Key)
 			}
-			if first = cmp.Or(first, err); ctx.Err() != nil {
+			first = cmp.Or(first, err)
+			if ctx.Err() != nil {
 				return false, first
 			}
 			if r.Key != "" {
@@ -84,7 +85,8 @@ func (m *Machine) review(turn context.Context, key string) error {
 	}
 
 	a := &attempt{Machine: m, calls: ctx, writes: context.WithoutCancel(ctx), record: r, retry: true}
-	if err = a.review(); errors.Is(err, errStale) {
+	err = a.review()
+	if errors.Is(err, errStale) {
 		return nil // someone else is at work on it
 	}
 	if turn.Err() != nil {

@@ -23,7 +23,8 @@ const (
 	// RefundGuarded means that a guard stops a refund from being sent again inside
 	// its window. A fence ends it.
 	RefundGuarded Situation = "refund_guarded"
-	// AwaitingFence means that a refund's window has closed. A fence ends it.
+	// AwaitingFence means that the window has closed on a key that may not be sent again. A
+	// fence ends it.
 	AwaitingFence Situation = "awaiting_fence"
 	// AwaitingResend means that a cancellation's window has just closed. Chargeless's
 	// next poll sends it again.
@@ -47,7 +48,7 @@ const (
 	// It ends when the stamp of that other request is found.
 	OtherParameters Situation = "other_parameters"
 	// FenceMayHold means that a send met other parameters after a fence had left, so
-	// those may be the fence's. Another fence finds out.
+	// those may be the fence's. Another fence finds out. The window is still open.
 	FenceMayHold Situation = "fence_may_hold"
 	// AwaitingApproval means that the processor holds the request, or may, and runs
 	// it by itself if a person approves it there.
@@ -78,7 +79,7 @@ var rules = map[Situation]rule{
 	SendCameFirst:         {needsPerson: true, cause: errSendBeatFence},
 	TargetMissing:         {needsPerson: true, cause: errTargetGone},
 	OtherParameters:       {otherTarget: true, needsPerson: true, cause: errKeyMismatch},
-	FenceMayHold:          {fence: true, needsPerson: true, cause: errKeyMismatch},
+	FenceMayHold:          {fence: true, cause: errKeyMismatch},
 	AwaitingApproval:      {needsPerson: true, cause: ErrAwaitsApproval},
 	OutOfTries:            {needsPerson: true, cause: errLate},
 }
@@ -116,10 +117,10 @@ func (r Record) Situation() Situation {
 		return r.situationOfCancellation()
 	case r.fences >= maxFences:
 		return OutOfTries
-	case r.halted:
-		return FenceMayHold
 	case r.WindowClosed():
 		return AwaitingFence
+	case r.halted:
+		return FenceMayHold
 	case r.stoppedBy != "":
 		return RefundGuarded
 	default:

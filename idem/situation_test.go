@@ -21,7 +21,8 @@ func TestSituation(t *testing.T) {
 		"guarded past its window":          {Record{stoppedBy: contract.MerchantHold}, window, AwaitingFence, true},
 		"halted in its window":             {Record{halted: true}, 0, OtherParameters, true},
 		"halted long ago":                  {Record{halted: true}, keyLifetime, OtherParameters, true},
-		"halted after a fence":             {Record{halted: true, fences: 1}, 0, FenceMayHold, true},
+		"halted after a fence":             {Record{halted: true, fences: 1}, 0, FenceMayHold, false},
+		"halted after a fence, and late":   {Record{halted: true, fences: 1}, window, AwaitingFence, true},
 		"halted after the last fence":      {Record{halted: true, fences: maxFences}, 0, OutOfTries, true},
 		"sent before its fence":            {Record{halted: true, fences: 1, sendBeatFence: true}, 0, SendCameFirst, true},
 		"awaiting approval":                {Record{halted: true, awaitsApproval: true}, 0, AwaitingApproval, true},
@@ -37,7 +38,7 @@ func TestSituation(t *testing.T) {
 		"one that is out of fences":        {Record{Request: cancel, fences: maxFences}, window + resendGrace, ResendUnanswered, true},
 		"one that a guard has stopped":     {Record{Request: cancel, stoppedBy: contract.MerchantHold}, 0, CancellationGuarded, true},
 		"one that came before its fence":   {Record{Request: cancel, fences: 1, sendBeatFence: true}, 0, CancellationCameFirst, true},
-		"one that is halted after a fence": {Record{Request: cancel, halted: true, fences: 1}, 0, FenceMayHold, true},
+		"one that is halted after a fence": {Record{Request: cancel, halted: true, fences: 1}, 0, FenceMayHold, false},
 		"one of yesterday":                 {Record{Request: cancel}, keyLifetime, OutOfTries, true},
 	} {
 		r := tc.record

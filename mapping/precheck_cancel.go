@@ -32,7 +32,8 @@ type CancelFacts struct {
 func (o Options) CheckCancel(f CancelFacts, key string, request contract.Mutation) Precheck {
 	s := f.Subscription
 	p := Precheck{Snapshot: periodAndItems(s)}
-	if p.refuseIf(ended(s), contract.AlreadyCanceled, "This subscription has already ended."); ended(s) {
+	p.refuseIf(ended(s), contract.AlreadyCanceled, "This subscription has already ended.")
+	if ended(s) {
 		return p
 	}
 	p.refuseIf(request.AtPeriodEnd && ending(s), contract.AlreadyCanceled, "This subscription is already set to end within its current period.")

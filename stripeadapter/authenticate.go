@@ -84,7 +84,8 @@ func (a authenticator) verify(r *http.Request) ([]byte, error) {
 			return nil, err
 		}
 		for _, m.Host = range hosts {
-			if err = m.Verify(signature, a.secrets, now); err == nil {
+			err = m.Verify(signature, a.secrets, now)
+			if err == nil {
 				break
 			}
 		}

@@ -143,7 +143,8 @@ func TestDoor_VerifiesAgainstThePublicURL(t *testing.T) {
 		received.Header = signed.Header
 		received.Header.Set("X-Forwarded-Host", signed.Host)
 		got := httptest.NewRecorder()
-		if r.adapter.ServeHTTP(got, received); got.Code != tc.want {
+		r.adapter.ServeHTTP(got, received)
+		if got.Code != tc.want {
 			t.Errorf("%s: got %d, want %d\n%s", name, got.Code, tc.want, r.logged())
 		}
 	}

@@ -36,7 +36,8 @@ type candidate struct {
 func (a *Adapter) findCustomers(ctx context.Context, q contract.CustomerQuery) (contract.Candidates, error) {
 	out := contract.Candidates{Candidates: []contract.Candidate{}}
 	if q.OrderRef != "" {
-		if q.OrderRef = strings.TrimSpace(strings.TrimPrefix(q.OrderRef, "#")); !contract.ValidRef(q.OrderRef) {
+		q.OrderRef = strings.TrimSpace(strings.TrimPrefix(q.OrderRef, "#"))
+		if !contract.ValidRef(q.OrderRef) {
 			return out, nil // no transaction reports such an order_ref
 		}
 	}

@@ -21,7 +21,8 @@ func (r *replica) wantFound(query string, want ...string) {
 	for _, c := range as[contract.Candidates](r.find(query)).Candidates {
 		got = append(got, c.CustomerRef)
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		r.t.Errorf("%s finds %v, want %v", query, got, want)
 	}
 }

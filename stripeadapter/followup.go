@@ -84,7 +84,8 @@ func (a *Account) voidInvoice(ctx context.Context, r idem.Record, f idem.FollowU
 		err = errPaymentProcessing
 	default:
 		var voided stripe.Invoice
-		if err = a.write(ctx, mapping.VoidWrite(r.Key, f.Invoice), inTime, &voided); err == nil && voided.Status != stripe.InvoiceStatusVoid {
+		err = a.write(ctx, mapping.VoidWrite(r.Key, f.Invoice), inTime, &voided)
+		if err == nil && voided.Status != stripe.InvoiceStatusVoid {
 			err = stripeapi.ErrUnexpectedAnswer
 		}
 	}

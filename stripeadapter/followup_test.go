@@ -150,7 +150,8 @@ func TestFollowUp_ThatCannotBeFinishedAlertsAndLeavesTheAnswer(t *testing.T) {
 				first := c.ask(c.replica).want("succeeded")
 				for turn := range 16 {
 					c.Advance(min(time.Minute<<turn, 6*time.Hour))
-					if c.watch(); turn == 3 {
+					c.watch()
+					if turn == 3 {
 						c.wantNotified(idem.FollowUpFailing, "K")
 					}
 				}

@@ -402,7 +402,7 @@ func TestApprovalRequired_IsResolvedOnlyOnTheOperatorsWord(t *testing.T) {
 	w.Advance(2 * day)
 
 	for _, key := range []string{"K", "whose answer was lost"} {
-		if r, err := w.adapter.machine.Resolve(t.Context(), key, false); !errors.Is(err, idem.ErrAwaitsApproval) || !(r.Situation() == idem.AwaitingApproval) {
+		if r, err := w.adapter.machine.Resolve(t.Context(), key, false); !errors.Is(err, idem.ErrAwaitsApproval) || r.Situation() != idem.AwaitingApproval {
 			t.Fatalf("resolving %q gave %v", key, err)
 		}
 		if r, err := w.adapter.machine.Resolve(t.Context(), key, true); err != nil || r.State != idem.Refused {

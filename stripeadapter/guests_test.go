@@ -179,7 +179,8 @@ func addShoppers(t *rapid.T, w *world, run int) (owners, orders map[string]strin
 				declined := w.Sim.AddCharge(stripesim.Charge{BillingEmail: email, Status: "failed"})
 				owners[declined], c.PaymentIntent = "guest."+declined, w.Sim.Charge(declined).PaymentIntent
 			}
-			if id = w.Sim.AddGuestOrder(email, c); names[email] == "" {
+			id = w.Sim.AddGuestOrder(email, c)
+			if names[email] == "" {
 				names[email] = "guest." + id
 			}
 			owners[id] = names[email]

@@ -43,7 +43,8 @@ func (a *Account) WithMapping(options mapping.Options) *Account {
 func (a *Account) Survey(ctx context.Context) Survey {
 	var s Survey
 	customers, err := a.api.Customers("").Page(ctx, oneItem)
-	if s.require("Customers", "finding and reading customers", err); err != nil && !permissionDenied(s.Probes[0]) {
+	s.require("Customers", "finding and reading customers", err)
+	if err != nil && !permissionDenied(s.Probes[0]) {
 		return s
 	}
 	if customers.LastResponse != nil {
@@ -81,7 +82,8 @@ func (a *Account) probeReads(ctx context.Context, s *Survey) {
 
 func (a *Account) probeSearches(ctx context.Context, s *Survey) {
 	var err error
-	if _, s.Search, err = stripeapi.CustomerIndex.Search(ctx, a.api, mapping.EmailSearch(probeEmail), nil); !s.Search {
+	_, s.Search, err = stripeapi.CustomerIndex.Search(ctx, a.api, mapping.EmailSearch(probeEmail), nil)
+	if !s.Search {
 		return
 	}
 	s.require("Customers", "searching customers", err)

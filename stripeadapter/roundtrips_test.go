@@ -113,7 +113,8 @@ func TestRoundTrips_Of3000ChargesWithoutSearch(t *testing.T) {
 			began := time.Now()
 			_, payments, err := New(Config{Account: accountInBubble(sim, 20)}).customerHistory(ctx, customer)
 			trips := float64(time.Since(began)) / float64(trip)
-			if t.Logf("%s: %.1f round trips, %d calls", name, trips, len(sim.Requests())); err != nil || len(payments) != charges || trips >= 10 {
+			t.Logf("%s: %.1f round trips, %d calls", name, trips, len(sim.Requests()))
+			if err != nil || len(payments) != charges || trips >= 10 {
 				t.Errorf("%s: %d charges, %v", name, len(payments), err)
 			}
 		})

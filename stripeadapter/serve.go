@@ -65,7 +65,8 @@ func serve[T any](a *Adapter, operation string, p ratelimit.Priority, verify fun
 			body []byte
 			err  error
 		)
-		if req.body, err = verify(r); err == nil {
+		req.body, err = verify(r)
+		if err == nil {
 			req.key, req.ref = r.Header.Get(contract.HeaderKey), mux.Vars(r)["ref"]
 			if ref, err := url.PathUnescape(req.ref); err == nil {
 				req.ref = ref

@@ -54,7 +54,8 @@ func within[Q, T any](s slowStripe, calls int, read func(context.Context, Q) (T,
 	began := time.Now()
 	value, err := read(ctx, query)
 	made := len(s.sim.Requests())
-	if s.t.Logf("%v, %d calls", time.Since(began), made); err != nil || made > calls {
+	s.t.Logf("%v, %d calls", time.Since(began), made)
+	if err != nil || made > calls {
 		s.t.Fatalf("%d calls (want at most %d), error %v", made, calls, err)
 	}
 	return value

@@ -68,7 +68,8 @@ func (a *Adapter) recentSubscriptions(ctx context.Context, customer string, rece
 	)
 	if err := parallel.All(
 		func() (err error) {
-			if listed, err = a.account.api.Subscriptions(customer).Page(ctx, stripeapi.Span{Limit: contract.MaxListed}); err == nil {
+			listed, err = a.account.api.Subscriptions(customer).Page(ctx, stripeapi.Span{Limit: contract.MaxListed})
+			if err == nil {
 				names, err = a.namesOfProducts(ctx, listed.Data)
 			}
 			return err
@@ -104,7 +105,8 @@ func (a *Adapter) recentSubscriptions(ctx context.Context, customer string, rece
 		if product := mapping.Product(s); product != nil {
 			name = names[product.ID]
 		}
-		if out[i], err = a.account.opts.Subscription(s, paidFor[s.ID], name); err == nil && out[i].CustomerRef != customer {
+		out[i], err = a.account.opts.Subscription(s, paidFor[s.ID], name)
+		if err == nil && out[i].CustomerRef != customer {
 			return stripeapi.ErrUnexpectedAnswer
 		}
 		return err
@@ -128,7 +130,8 @@ func (a *Account) withLastCharges(ctx context.Context, customer string, subscrip
 		}
 		missing++
 		start := i - i%stripeapi.PageSize
-		if onPage[start]++; onPage[start] == 2 {
+		onPage[start]++
+		if onPage[start] == 2 {
 			var span stripeapi.Span
 			if start > 0 {
 				span.After = paid[start-1].ID
@@ -166,13 +169,15 @@ func (a *Account) expandLastCharge(ctx context.Context, paid []*stripe.Invoice, 
 		}
 		// One in hand may have been read just before it was paid.
 		if c.Status == "" || c.Status == stripe.ChargeStatusPending {
-			if c, err = stripeapi.Retrieve(ctx, a.api, stripeapi.Charge, c.ID); errors.Is(err, stripeapi.Charge.NotFound) {
+			c, err = stripeapi.Retrieve(ctx, a.api, stripeapi.Charge, c.ID)
+			if errors.Is(err, stripeapi.Charge.NotFound) {
 				return stripeapi.ErrUnexpectedAnswer
 			} else if err != nil {
 				return err
 			}
 		}
-		if invoice.Charge = c; mapping.Paid(c) {
+		invoice.Charge = c
+		if mapping.Paid(c) {
 			break
 		}
 	}
@@ -187,7 +192,8 @@ func (a *Adapter) namesOfProducts(ctx context.Context, subscriptions []*stripe.S
 	for _, s := range subscriptions {
 		if product := mapping.Product(s); product != nil {
 			var cached bool
-			if names[product.ID], cached = a.productNames.Get(product.ID); !cached && !slices.Contains(unknown, product.ID) {
+			names[product.ID], cached = a.productNames.Get(product.ID)
+			if !cached && !slices.Contains(unknown, product.ID) {
 				unknown = append(unknown, product.ID)
 			}
 		}

@@ -135,12 +135,14 @@ func (a *Adapter) recentCharges(ctx context.Context, customer string) (charges [
 		if err != nil {
 			return nil, err
 		}
-		if charges = append(charges, page.Data...); !page.HasMore || countNotDeclined(charges) >= contract.MaxListed {
+		charges = append(charges, page.Data...)
+		if !page.HasMore || countNotDeclined(charges) >= contract.MaxListed {
 			break
 		}
 		if searchable && page.Oldest().Created < indexed {
 			hits, _, err := stripeapi.ChargeIndex.UpTo(ctx, api, mapping.CustomerClause(customer)+` AND -status:"failed"`, contract.MaxListed, expand...)
-			if searchable = !errors.Is(err, stripeapi.ErrNoSearch); searchable {
+			searchable = !errors.Is(err, stripeapi.ErrNoSearch)
+			if searchable {
 				return mergeCharges(charges, hits), err
 			}
 		}
@@ -154,7 +156,8 @@ func chargesToList(charges []*stripe.Charge) (listed []*stripe.Charge) {
 	spare := contract.MaxListed - countNotDeclined(charges)
 	for _, c := range charges {
 		if !notDeclined(c) {
-			if spare--; spare < 0 {
+			spare--
+			if spare < 0 {
 				continue
 			}
 		}
@@ -184,7 +187,8 @@ func (a *Account) complete(ctx context.Context, charges []*stripe.Charge) ([]map
 	var calls []func(context.Context) error
 	for i, c := range charges {
 		p := &payments[i]
-		if p.Charge = c; c.Refunds != nil && !c.Refunds.HasMore && !slices.ContainsFunc(c.Refunds.Data, undatedFailure) {
+		p.Charge = c
+		if c.Refunds != nil && !c.Refunds.HasMore && !slices.ContainsFunc(c.Refunds.Data, undatedFailure) {
 			p.Refunds = c.Refunds.Data
 		} else {
 			calls = append(calls, func(ctx context.Context) (err error) {

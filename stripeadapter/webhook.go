@@ -31,7 +31,8 @@ func (a *Adapter) verifyStripeSignature(r *http.Request) ([]byte, error) {
 		if secret == "" {
 			continue // anyone could sign with it
 		}
-		if err = webhook.ValidatePayload(body, signature, secret); err == nil {
+		err = webhook.ValidatePayload(body, signature, secret)
+		if err == nil {
 			return body, nil
 		}
 	}
@@ -81,7 +82,8 @@ func (a *Adapter) handleStripeEvent(ctx context.Context, e stripeEvent) (struct{
 		effects, err = stamps.RefundOfEvent(ctx, a.account.api, o)
 	case e.Type == "charge.refunded" && stripeapi.Charge.MatchesID(o.ID):
 		refunds, listErr := a.account.api.Refunds(o.ID, stripeapi.ExpandFailure).All(ctx, stripeapi.Span{})
-		if effects = mapping.RefundEffects(refunds); !stripeapi.HasVerdict(listErr, mapping.Missing) {
+		effects = mapping.RefundEffects(refunds)
+		if !stripeapi.HasVerdict(listErr, mapping.Missing) {
 			err = listErr
 		}
 	}

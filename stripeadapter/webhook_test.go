@@ -30,7 +30,8 @@ func (r *replica) deliverFromStripe(d stripesim.Delivery, wantStatus int) {
 	r.t.Helper()
 	request, answer := httptest.NewRequest(http.MethodPost, "/webhooks/stripe", bytes.NewReader(d.Body)), httptest.NewRecorder()
 	request.Header.Set("Stripe-Signature", d.Signature)
-	if r.adapter.ServeHTTP(answer, request); answer.Code != wantStatus {
+	r.adapter.ServeHTTP(answer, request)
+	if answer.Code != wantStatus {
 		r.t.Fatalf("the webhook was answered %d %s, want %d", answer.Code, answer.Body, wantStatus)
 	}
 }
@@ -43,7 +44,8 @@ func TestStripeWebhook_AnyOneKindOfEventMovesTheLedger(t *testing.T) {
 		become := func(key, status string, want idem.State) {
 			t.Helper()
 			object := w.refundMadeBy(key).ID
-			if w.Sim.SetRefundStatus(object, status); name == "charge.refunded" {
+			w.Sim.SetRefundStatus(object, status)
+			if name == "charge.refunded" {
 				object = charge
 			}
 			w.deliverFromStripe(w.stripeEventAbout(name, object), http.StatusOK)

@@ -365,7 +365,8 @@ func (w *world) wantCancellation(id, status string, atPeriodEnd bool) stripesim.
 func (w *world) pollToTheEnd(key string) reply {
 	w.t.Helper()
 	answer := w.getOperation(key)
-	if w.adapter.Wait(); answer.says() == "pending" {
+	w.adapter.Wait()
+	if answer.says() == "pending" {
 		if r, err := w.ledger.Get(w.t.Context(), key); err == nil && !r.State.Open() {
 			return w.getOperation(key)
 		}

@@ -88,7 +88,8 @@ func (b *browser) tabTo(name string) {
 	b.t.Helper()
 	const focused = `(e => e == document.body ? "" : e.ariaLabel || e.labels?.[0]?.innerText || e.innerText)(document.activeElement)`
 	for range 40 {
-		if b.do(chromedp.KeyEvent(kb.Tab)); strings.Contains(evaluate[string](b, focused), name) {
+		b.do(chromedp.KeyEvent(kb.Tab))
+		if strings.Contains(evaluate[string](b, focused), name) {
 			return
 		}
 	}

@@ -58,16 +58,19 @@ func (d *demo) deliver(ctx context.Context, eventType, data string) {
 		return
 	}
 	body, err := json.Marshal(contract.Event{ID: caller.NewID(), Type: eventType, CreatedAt: d.clock.now().UTC(), Data: json.RawMessage(data)})
-	if d.err = err; err != nil {
+	d.err = err
+	if err != nil {
 		return
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, d.chargeless.BaseURL+"/webhooks/chargeless", bytes.NewReader(body))
-	if d.err = err; err != nil {
+	d.err = err
+	if err != nil {
 		return
 	}
 	contract.SignEvent(request.Header, body, eventsSecret, time.Now())
 	answer, err := d.chargeless.Send(request)
-	if d.err = err; err == nil && answer.Status != http.StatusOK {
+	d.err = err
+	if err == nil && answer.Status != http.StatusOK {
 		d.err = fmt.Errorf("%s was answered %d", eventType, answer.Status)
 	}
 	fmt.Fprintf(d.out, "   → POST /webhooks/chargeless  %s\n   ← %d\n", eventType, answer.Status)
@@ -78,7 +81,8 @@ func (d *demo) reconcile(ctx context.Context) {
 		return
 	}
 	report, err := reconcile.Run(ctx, d.parts.Reconciliation(time.Now().Add(-day), time.Now()))
-	if d.err = err; err != nil {
+	d.err = err
+	if err != nil {
 		return
 	}
 	var table strings.Builder

@@ -115,7 +115,8 @@ func (h history) playOpen(ctx context.Context) {
 	amount := contract.Money{AmountMinor: 7400, Currency: "USD"}
 	h.sim.FailNext(1, http.MethodPost, "/v1/refunds", stripesim.ServerError(stripesim.WorkNone))
 	key, _ := h.refund(ctx, h.order(stripesim.Charge{Amount: amount.AmountMinor}), amount, http.StatusServiceUnavailable)
-	if h.clock.setBack(3 * time.Hour); h.err == nil {
+	h.clock.setBack(3 * time.Hour)
+	if h.err == nil {
 		h.err = h.parts.Actions.Note(ctx, audit.Actor{Name: consoleName, Via: "console"}, key, "Asked Stripe's support whether this request ran.")
 	}
 }

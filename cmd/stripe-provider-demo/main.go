@@ -51,13 +51,15 @@ func main() {
 		fmt.Fprint(flag.CommandLine.Output(), "Runs stripe-provider on a simulated Stripe and an embedded Redis, on loopback.\n\n"+
 			"Example:\n  LISTEN_ADDR=127.0.0.1:8081 ADMIN_ADDR=127.0.0.1:9091 CONSOLE_ADDR=127.0.0.1:8091 go run ./cmd/stripe-provider-demo\n")
 	}
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Stdout)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "stripe-provider-demo:", err)
 		os.Exit(1)
 	}
@@ -138,7 +140,8 @@ func run(ctx context.Context, out io.Writer) error {
 	d.quietly(func(h history) { h.playMonth(ctx) })
 	d.shop = openShop(sim)
 	d.tell(ctx)
-	if d.quietly(func(h history) { h.playOpen(ctx) }); d.err != nil {
+	d.quietly(func(h history) { h.playOpen(ctx) })
+	if d.err != nil {
 		stop()
 	} else {
 		d.invite(running)

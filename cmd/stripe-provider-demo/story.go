@@ -91,7 +91,8 @@ func (d *demo) call(ctx context.Context, method, path, key, body string, want in
 		return nil
 	}
 	answer, err := d.chargeless.Do(ctx, caller.Request{Method: method, Path: path, Key: key, Body: []byte(body)})
-	if d.err = err; err == nil && answer.Status != want {
+	d.err = err
+	if err == nil && answer.Status != want {
 		d.err = fmt.Errorf("%s %s answered %d, not %d", method, path, answer.Status, want)
 	}
 	if key != "" {

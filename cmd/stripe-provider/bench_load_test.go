@@ -64,13 +64,15 @@ func BenchmarkDescribe(b *testing.B) {
 	f := startFleet(b, 1, "REDIS_URL="+redistest.StartReal(b).URL(), "LOG_LEVEL=warn")
 	var ours, theirs []float64
 	for range 5 {
-		if ours = append(ours, describeRate(b, f.replicas[0].Load().BaseURL)); *peer != "" {
+		ours = append(ours, describeRate(b, f.replicas[0].Load().BaseURL))
+		if *peer != "" {
 			theirs = append(theirs, describeRate(b, *peer))
 		}
 	}
 	slices.Sort(ours)
 	figures := map[string]float64{"req/s": ours[2]}
-	if slices.Sort(theirs); *peer != "" {
+	slices.Sort(theirs)
+	if *peer != "" {
 		figures["peer-req/s"], figures["times-peer"] = theirs[2], ours[2]/theirs[2]
 	}
 	report(b, figures)

@@ -122,10 +122,12 @@ func BenchmarkSlowReconcile(b *testing.B) {
 		settling      sync.WaitGroup
 	)
 	a.setFault(func(stripesim.Request) stripesim.Fault {
-		if calls++; calls%10 != 0 {
+		calls++
+		if calls%10 != 0 {
 			return stripesim.Fault{}
 		}
-		if failed++; failed == 2 {
+		failed++
+		if failed == 2 {
 			settling.Go(func() {
 				a.sim.SetRefundStatus(a.sim.Refunds(charge)[0].ID, "succeeded")
 				a.askThreeTimes(get("/v1/operations/" + pending.Key))

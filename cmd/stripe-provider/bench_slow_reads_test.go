@@ -152,7 +152,8 @@ func BenchmarkSlowSearchLimited(b *testing.B) {
 	}
 	during := slowest()
 	searches.Wait()
-	if a.setFault(nil); limited == 0 {
+	a.setFault(nil)
+	if limited == 0 {
 		b.Fatal("no Search was answered 429")
 	}
 	a.report(map[string]float64{"seconds-before": before.Seconds(), "seconds-during": during.Seconds()})
@@ -198,7 +199,8 @@ func BenchmarkSlowConversations(b *testing.B) {
 func (a *slowAccount) askThreeTimes(request caller.Request) {
 	var err error
 	for range 3 {
-		if _, err = a.ask(request, new(struct{})); err == nil {
+		_, err = a.ask(request, new(struct{}))
+		if err == nil {
 			return
 		}
 		time.Sleep(time.Second)

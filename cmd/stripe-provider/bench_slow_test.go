@@ -44,7 +44,8 @@ func newSlowAccount(b *testing.B, options stripesim.Options) *slowAccount {
 	a.sim.Intercept(func(r stripesim.Request) stripesim.Fault {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		if a.calls = append(a.calls, time.Now()); a.fault == nil {
+		a.calls = append(a.calls, time.Now())
+		if a.fault == nil {
 			return stripesim.Fault{}
 		}
 		return a.fault(r)
@@ -79,7 +80,8 @@ func (a *slowAccount) awaitRebuild() {
 func (a *slowAccount) ask(request caller.Request, body any) (took time.Duration, err error) {
 	began := time.Now()
 	answer, err := a.replicas[0].Load().Do(a.b.Context(), request)
-	if took = time.Since(began); err != nil {
+	took = time.Since(began)
+	if err != nil {
 		return took, err
 	}
 	if answer.Status != http.StatusOK {

@@ -52,7 +52,8 @@ func (t *target) client(s *settings) (caller.Client, error) {
 	c.Secret, c.Bearer = cmp.Or(s.signingSecrets()...), cmp.Or(s.secretList(s.BearerToken)...)
 	for _, header := range t.headers {
 		name, value, found := strings.Cut(header, ":")
-		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return c, usagef("--header takes 'Name: value', on one line")
 		}
 		c.Header.Add(name, value)
@@ -91,7 +92,8 @@ func callCommand() *cobra.Command {
 			return usagef("PATH must be an escaped path such as /v1/describe; the server's address goes in --url")
 		}
 		if len(args) == 3 {
-			if request.Body = []byte(args[2]); args[2] == "-" {
+			request.Body = []byte(args[2])
+			if args[2] == "-" {
 				if request.Body, err = io.ReadAll(cmd.InOrStdin()); err != nil {
 					return err
 				}

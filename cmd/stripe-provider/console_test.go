@@ -71,7 +71,8 @@ func TestConsole_HasItsOwnListenerOnlyWithUsers(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _ = answer.Body.Close(); answer.StatusCode != want {
+		_ = answer.Body.Close()
+		if answer.StatusCode != want {
 			t.Errorf("%s answered %d, want %d", addr, answer.StatusCode, want)
 		}
 	}

@@ -49,7 +49,8 @@ func examine(ctx context.Context, s *settings, cfg server.Config) []doctor.Findi
 		findings = append(findings, doctor.Sample(ctx, sample)...)
 	}
 	redis, reachable := checkRedis(ctx, cfg)
-	if findings = append(findings, redis...); !reachable {
+	findings = append(findings, redis...)
+	if !reachable {
 		return findings
 	}
 	findings = append(findings, doctor.Ledger(ctx, p.Ledger)...)

@@ -161,7 +161,8 @@ func (s *settings) warnIf(worrying bool, v variable, problem, fix string) {
 func (v variable) list() []string {
 	var items []string
 	for item := range strings.FieldsFuncSeq(v.value, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item != "" && !slices.Contains(items, item) {
+		item = strings.TrimSpace(item)
+		if item != "" && !slices.Contains(items, item) {
 			items = append(items, item)
 		}
 	}

@@ -25,7 +25,8 @@ func (v *variable) loadFile() {
 	}
 	v.name += " (from " + fileVariable + ")"
 	text, err := readTextFile(path)
-	switch v.value = unquote(string(text)); {
+	v.value = unquote(string(text))
+	switch {
 	case err != nil:
 		v.fileProblem = settingProblem{v.name + " cannot be read: " + err.Error(), "Give the path of a file that this user may read."}
 	case v.value == "":

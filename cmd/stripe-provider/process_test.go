@@ -110,7 +110,8 @@ func (f *fleet) start(i int) *process {
 		f.t.Fatal(err)
 	}
 	defer func() { _ = log.Close() }()
-	if p.Stderr = log; p.Start() != nil {
+	p.Stderr = log
+	if p.Start() != nil {
 		f.t.Fatal("the binary did not start")
 	}
 	f.t.Cleanup(p.kill)

@@ -46,7 +46,10 @@ func OfChange(change idem.Change, r idem.Record, now time.Time) (Alert, bool) {
 	}
 	e := explain.Operation(explain.Facts{Record: r, News: change, Now: now})
 	need := "is not finished"
-	if e.NeedsPerson() {
+	switch {
+	case change == idem.Moved && r.State == idem.Reversed:
+		need = "was reversed, and needs a person"
+	case e.NeedsPerson():
 		need = "needs a person"
 	}
 	a.ID, a.Page = a.ID+":"+r.Key, OperationPage(r.Key)

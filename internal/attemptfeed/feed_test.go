@@ -206,7 +206,8 @@ func TestAttemptsOfAHundredThousandCharges(t *testing.T) {
 	query := sinceQuery(time.Unix(0, 0), limit)
 	for empty, given := 0, 0; given < limit; {
 		p, calls := read(query, given)
-		if given += len(p.Attempts); given == 0 {
+		given += len(p.Attempts)
+		if given == 0 {
 			empty++
 		}
 		if !p.HasMore || empty > 15 || time.Duration(calls)*time.Second > budget {

@@ -52,7 +52,8 @@ func (f Feed) settlements(ctx context.Context, events stripeapi.AscendingPage[st
 	unread = slices.DeleteFunc(unread, func(u settlement) bool {
 		return slices.ContainsFunc(inEvents, func(t settlement) bool { return t.charge.ID == u.charge.ID && t.releases() })
 	})
-	if through = events.Through; len(unread) > maxReleases {
+	through = events.Through
+	if len(unread) > maxReleases {
 		through = min(through, unread[maxReleases-1].Created)
 	}
 	unread = slices.DeleteFunc(unread, func(u settlement) bool { return u.Created > through })

@@ -29,6 +29,7 @@ const (
 var situations = map[idem.Situation]struct{ happened, step string }{
 	idem.Unanswered:     {"A send may have run. Chargeless's next retry or poll looks for its stamp, then sends the same key again.", ""},
 	idem.RefundGuarded:  {mayHaveRun + "A guard stops another send. It is refused once a fence proves that it cannot run.", ""},
+	idem.FenceMayHold:   {"Stripe knows this idempotency key with other parameters, which may be those of our fence. Another fence will show that.", ""},
 	idem.AwaitingResend: {mayHaveRun + "Chargeless's next poll sends the cancellation again, unless a guard stops it.", ""},
 
 	idem.AwaitingFence:    {mayHaveRun + "The send window has closed. It is refused once a fence proves that it cannot run.", readTheLog},
@@ -40,7 +41,6 @@ var situations = map[idem.Situation]struct{ happened, step string }{
 	idem.SendCameFirst:         {"A send reached Stripe, and no stamp shows. Its result is in Stripe's request log.", readTheLog},
 	idem.TargetMissing:         {"A send may have run, and Stripe no longer shows its charge or subscription.", checkAccount},
 	idem.OtherParameters:       {"Stripe knows this idempotency key with other parameters, so it is not sent again.", readTheLog},
-	idem.FenceMayHold:          {"Stripe knows this idempotency key with other parameters, which may be those of our fence. Another fence will show that.", readTheLog},
 	idem.AwaitingApproval: {
 		"Stripe may be holding this for approval. It is not sent again, and an approved request runs by itself.",
 		"Approve the request in Stripe's Dashboard, or reject it there and then resolve the operation.",

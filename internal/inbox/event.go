@@ -64,7 +64,8 @@ func (t eventType) label() string {
 func identify(body []byte) (id string, t eventType) {
 	const maxID = 64
 	envelope, _ := contract.ParseEvent(body)
-	if id = envelope.ID; len(id) > maxID || !refPattern.MatchString(id) {
+	id = envelope.ID
+	if len(id) > maxID || !refPattern.MatchString(id) {
 		sum := sha256.Sum256(body)
 		id = fmt.Sprintf("sha256-%x", sum[:16])
 	}

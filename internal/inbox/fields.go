@@ -91,7 +91,8 @@ func (i eventTime) or(fallback time.Time) time.Time {
 
 // validTime returns t in UTC, or zero if it could not be written there.
 func validTime(t time.Time) time.Time {
-	if t = t.UTC(); t.Year() < 1970 || t.Year() > 9999 {
+	t = t.UTC()
+	if t.Year() < 1970 || t.Year() > 9999 {
 		return time.Time{}
 	}
 	return t

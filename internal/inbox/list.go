@@ -84,7 +84,8 @@ func (in *Inbox) List(ctx context.Context, f Filter) (Listing, error) {
 		if len(f.Types) > 0 && !slices.Contains(f.Types, e.Type) {
 			continue
 		}
-		if listing.More = f.Limit > 0 && len(listing.Events) == f.Limit; listing.More {
+		listing.More = f.Limit > 0 && len(listing.Events) == f.Limit
+		if listing.More {
 			break
 		}
 		listing.Events = append(listing.Events, e)

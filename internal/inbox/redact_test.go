@@ -40,7 +40,8 @@ func TestRedact_ChangesNoStateAndNoAlert(t *testing.T) {
 	equal(t, "alerts", redacting.alerts.texts, plain.alerts.texts)
 
 	shown, err := redacting.Show(t.Context(), "e3")
-	if redacting.check(err); strings.Contains(shown.Body, "private") || shown.TicketNumber != 31 {
+	redacting.check(err)
+	if strings.Contains(shown.Body, "private") || shown.TicketNumber != 31 {
 		t.Errorf("got %+v", shown)
 	}
 }

@@ -118,7 +118,8 @@ func (m *redisMonitor) check(ctx context.Context, now time.Time) {
 		m.failures = 0
 		return
 	}
-	if m.failures++; m.failures < redisFailures || now.Before(m.nextAlert) {
+	m.failures++
+	if m.failures < redisFailures || now.Before(m.nextAlert) {
 		return
 	}
 	a := redisAlert(err)

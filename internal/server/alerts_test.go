@@ -38,7 +38,8 @@ func TestRedisMonitor_AlertsWithoutRedis(t *testing.T) {
 	check := func(after time.Duration, want int) {
 		t.Helper()
 		now = now.Add(after)
-		if m.check(t.Context(), now); len(posts) != want {
+		m.check(t.Context(), now)
+		if len(posts) != want {
 			t.Fatalf("%d posts, want %d", len(posts), want)
 		}
 		if want > 0 {

@@ -208,7 +208,8 @@ func TestInflightLimiter_KeepsNoMoreConnectionsOnceHalfFull(t *testing.T) {
 		g.countConnection(nil, http.StateIdle)
 	}
 	crowded := closes()
-	if g.countConnection(nil, http.StateClosed); !crowded || closes() {
+	g.countConnection(nil, http.StateClosed)
+	if !crowded || closes() {
 		t.Errorf("closes when crowded: %t; afterwards: %t", crowded, closes())
 	}
 }
@@ -221,7 +222,8 @@ func TestInflightLimiter_LimitsOnlyLargeWebhookBodies(t *testing.T) {
 	}
 	for size, want := range map[int]int{100: http.StatusNotFound, 1 << 20: http.StatusServiceUnavailable} {
 		got := httptest.NewRecorder()
-		if g.ServeHTTP(got, httptest.NewRequest(http.MethodPost, "/webhooks/chargeless", bytes.NewReader(make([]byte, size)))); got.Code != want {
+		g.ServeHTTP(got, httptest.NewRequest(http.MethodPost, "/webhooks/chargeless", bytes.NewReader(make([]byte, size))))
+		if got.Code != want {
 			t.Errorf("%d bytes: got %d, want %d", size, got.Code, want)
 		}
 	}

@@ -25,7 +25,8 @@ func (l List[T]) Ascending(ctx context.Context, from, to int64, want int, outOfT
 	}
 	c, anchor := AscendingPage[T]{Through: from - 1}, below.Data
 	if len(anchor) == 0 {
-		if c, err = l.findOldest(ctx, from, to, outOfTime); err != nil || len(c.Items) == 0 {
+		c, err = l.findOldest(ctx, from, to, outOfTime)
+		if err != nil || len(c.Items) == 0 {
 			return c, err
 		}
 		anchor = c.Items

@@ -62,7 +62,8 @@ func (i Index[T]) read(ctx context.Context, c *Client, query string, n int, enou
 			return nil, false, err
 		}
 		c.searchRefused.Store(false)
-		if hits = append(hits, p.Data...); !p.HasMore || len(hits) >= n || enough != nil && enough(hits) {
+		hits = append(hits, p.Data...)
+		if !p.HasMore || len(hits) >= n || enough != nil && enough(hits) {
 			return hits, p.HasMore, nil
 		}
 		params.Page = &p.NextPage

@@ -42,7 +42,8 @@ func (r *readers) start(ctx context.Context, p ratelimit.Priority, version strin
 
 func (r *readers) wantCalls(want int) {
 	r.t.Helper()
-	if r.Wait(); len(r.sim.Requests()) != want {
+	r.Wait()
+	if len(r.sim.Requests()) != want {
 		r.t.Errorf("%d calls, want %d", len(r.sim.Requests()), want)
 	}
 }

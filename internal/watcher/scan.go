@@ -102,7 +102,8 @@ func (t *turn) scan(ctx context.Context) (unfinished bool, err error) {
 			t.backOff()
 			return false, err
 		}
-		if p.FailingSince = (time.Time{}); len(p.Scan.Parts) == 0 {
+		p.FailingSince = (time.Time{})
+		if len(p.Scan.Parts) == 0 {
 			return false, t.finishScan(ctx)
 		}
 		if err := t.save(ctx, false); err != nil {

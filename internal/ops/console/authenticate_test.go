@@ -23,7 +23,8 @@ func TestAuthenticator_SlowsGuessesAndLocksNobodyOut(t *testing.T) {
 			if name != "" {
 				request.SetBasicAuth(name, password)
 			}
-			if handler.ServeHTTP(answer, request); answer.Code != status || time.Since(began) != wait {
+			handler.ServeHTTP(answer, request)
+			if answer.Code != status || time.Since(began) != wait {
 				t.Fatalf("%s:%s got %d after %s, want %d after %s", name, password, answer.Code, time.Since(began), status, wait)
 			}
 		}

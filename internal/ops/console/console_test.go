@@ -46,7 +46,8 @@ func (s site) send(method, path, form string, status int, shows ...string) *http
 	for name, values := range s.header {
 		request.Header[name] = values
 	}
-	if request.Header.Set("Content-Type", "application/x-www-form-urlencoded"); s.user.Name != "" {
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if s.user.Name != "" {
 		request.SetBasicAuth(s.user.Name, s.user.Password)
 	}
 	answer := httptest.NewRecorder()

@@ -74,7 +74,8 @@ func (c *console) operations(r *http.Request) reply {
 		filter.To, filter.After, p.Newest = time.UnixMilli(before), query.Get("key"), link(p.State, url.Values{})
 	}
 	var more bool
-	if p.Records, more, err = c.Finder.List(r.Context(), filter); errors.Is(err, idem.ErrUnreadable) {
+	p.Records, more, err = c.Finder.List(r.Context(), filter)
+	if errors.Is(err, idem.ErrUnreadable) {
 		v.Warnings = []string{c.explain(r, err)}
 	} else if err != nil {
 		return c.unavailable(r, err)

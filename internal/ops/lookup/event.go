@@ -54,7 +54,8 @@ func describeEvent(e inbox.Summary) Event {
 	action, code := "the request", explain.Words(cmp.Or(e.Code, "no reason given"))
 	switch contract.Kind(e.ActionType) {
 	case contract.KindRefund:
-		if action = "the refund"; e.Amount != nil {
+		action = "the refund"
+		if e.Amount != nil {
 			action += " of " + mapping.FormatMoney(*e.Amount)
 		}
 	case contract.KindCancel:

@@ -95,12 +95,14 @@ func (s *search) gather(ctx context.Context, keys []string, terms []term) ([]ide
 		return nil, nil, err
 	}
 	status, err := s.ledger.Status(ctx)
-	if s.rebuiltAt = status.RebuiltAt; err != nil {
+	s.rebuiltAt = status.RebuiltAt
+	if err != nil {
 		s.lacks(gapNoWrites)
 	} else if !status.Complete || status.CatchingUp {
 		s.lacks(gapRebuilding)
 	}
-	if records = newestRecords(records); len(records) > 0 && strings.Contains(records[0].Key, ":") {
+	records = newestRecords(records)
+	if len(records) > 0 && strings.Contains(records[0].Key, ":") {
 		// Nothing else is spelled like one of Chargeless's keys.
 		events, err := s.eventsOf(ctx, records[0])
 		return records, events, err

@@ -154,7 +154,7 @@ func TestFind_ByEverythingThatSupportHas(t *testing.T) {
 func TestFind_RejectsTextThatNamesNothing(t *testing.T) {
 	t.Parallel()
 	for _, text := range []string{"", " \u200b", "#", strings.Repeat("x", maxQuery+1)} {
-		if _, err := New(Config{}).Find(t.Context(), text); !errors.Is(err, ErrQuery) {
+		if _, err := openShop(t).Find(t.Context(), text); !errors.Is(err, ErrQuery) {
 			t.Errorf("%.10q: got %v", text, err)
 		}
 	}

@@ -141,7 +141,8 @@ func (f *Finder) catchUp(ctx context.Context, s source, limit int) (done time.Ti
 		}
 		at := it.at.UnixMilli()
 		if at < c.done && !s.state.Open() {
-			if again++; again > overlap {
+			again++
+			if again > overlap {
 				break
 			}
 		}

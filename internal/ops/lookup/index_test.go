@@ -71,7 +71,8 @@ func TestIndex_ReachesAnOpenKeyOfAnyAge(t *testing.T) {
 	old = s.Poll("old")
 	s.Advance(s.Ledger.Config().Retention + day)
 	s.index()
-	if s.wantKeys(old.ProcessorRef, "old"); old.State != idem.Pending {
+	s.wantKeys(old.ProcessorRef, "old")
+	if old.State != idem.Pending {
 		t.Errorf("it is %s", old.State)
 	}
 }

@@ -28,7 +28,8 @@ func ParseStates(names ...string) ([]idem.State, error) {
 	wanted := map[idem.State]bool{}
 	for _, name := range names {
 		state := idem.State(strings.ToLower(strings.TrimSpace(name)))
-		if wanted[state] = true; state != "open" && !slices.Contains(idem.States(), state) {
+		wanted[state] = true
+		if state != "open" && !slices.Contains(idem.States(), state) {
 			return nil, fmt.Errorf("%q is not a state: use open, or one of %v", name, idem.States())
 		}
 	}
@@ -61,7 +62,8 @@ func (f *Finder) List(ctx context.Context, filter Filter) (records []idem.Record
 	}
 	// Redis's own order, so that a list can go on from any key.
 	slices.SortFunc(records, func(a, b idem.Record) int { return cmp.Or(b.Since().Compare(a.Since()), cmp.Compare(b.Key, a.Key)) })
-	if more = filter.Limit > 0 && len(records) > filter.Limit; more {
+	more = filter.Limit > 0 && len(records) > filter.Limit
+	if more {
 		records = records[:filter.Limit]
 	}
 	return records, more, unreadable

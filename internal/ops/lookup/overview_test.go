@@ -134,7 +134,8 @@ func TestList_PagesThroughEveryKeyOnce(t *testing.T) {
 	var paged []idem.Record
 	for filter, more := (Filter{States: idem.States(), Limit: 2}), true; more; {
 		var page []idem.Record
-		if page, more, err = s.List(t.Context(), filter); err != nil || len(paged) > len(all) {
+		page, more, err = s.List(t.Context(), filter)
+		if err != nil || len(paged) > len(all) {
 			t.Fatal(len(paged), err)
 		}
 		last := page[len(page)-1]

@@ -91,7 +91,8 @@ func (s *search) readNewest(ctx context.Context, from source) (newest, error) {
 		return newest{}, err
 	}
 	n := newest{items, len(items) <= directRead}
-	if s.newest[from] = n; n.all {
+	s.newest[from] = n
+	if n.all {
 		return n, nil
 	}
 	c, _, err := s.cursor(ctx, from)
@@ -143,7 +144,8 @@ func (s *search) read(ctx context.Context, from source, oldest, newest time.Time
 		if err != nil {
 			return nil, err
 		}
-		if items = append(items, it); len(items) > directRead {
+		items = append(items, it)
+		if len(items) > directRead {
 			break
 		}
 	}

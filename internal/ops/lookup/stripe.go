@@ -133,14 +133,16 @@ func (s *search) targetsOf(ctx context.Context, customers []string) (targets []s
 	}
 	for _, id := range customers {
 		charges, more, err := s.cfg.Stripe.Charges(id).UpTo(ctx, stripeapi.Span{}, maxCharges)
-		if s.more = s.more || more; ignoreMissing(err) != nil {
+		s.more = s.more || more
+		if ignoreMissing(err) != nil {
 			s.lacksStripe("the customer's charges", err)
 		}
 		for _, c := range charges {
 			targets = append(targets, c.ID)
 		}
 		subscriptions, more, err := s.cfg.Stripe.Subscriptions(id).UpTo(ctx, stripeapi.Span{}, stripeapi.PageSize)
-		if s.more = s.more || more; ignoreMissing(err) != nil {
+		s.more = s.more || more
+		if ignoreMissing(err) != nil {
 			s.lacksStripe("the customer's subscriptions", err)
 		}
 		for _, sub := range subscriptions {
@@ -175,7 +177,8 @@ func (s *search) guestCharges(ctx context.Context, email string) (ids []string) 
 	}
 	for _, spelling := range stripeapi.Spellings(email) {
 		sessions, more, err := s.cfg.Stripe.CheckoutSessions(spelling).UpTo(ctx, stripeapi.Span{}, maxCharges)
-		if s.more = s.more || more; ignoreMissing(err) != nil {
+		s.more = s.more || more
+		if ignoreMissing(err) != nil {
 			s.lacksStripe("guests' payments", err)
 		}
 		for _, session := range sessions {

@@ -149,7 +149,8 @@ func (j *join) addEffect(e contract.Effect, record idem.Record) {
 	if w.effect == nil && e.Key != "" {
 		j.stamps++
 	}
-	if w.effect = &e; e.Key != "" {
+	w.effect = &e
+	if e.Key != "" {
 		w.record = record
 	}
 }
@@ -189,7 +190,8 @@ func (j *join) addAction(ctx context.Context, a inbox.Action) (err error) {
 			return err
 		}
 	case a.ProviderOperationID == "":
-		if w = findUnmatched(j.all, a); w != nil {
+		w = findUnmatched(j.all, a)
+		if w != nil {
 			break
 		}
 		fallthrough
@@ -261,7 +263,8 @@ func (j *join) fetch(ctx context.Context, w *work) (err error) {
 	case w.effect != nil || w.ref == "":
 	case w.kind == contract.KindRefund:
 		var e contract.Effect
-		if e, err = stamps.Refund(ctx, j.Stripe, w.ref); err == nil {
+		e, err = stamps.Refund(ctx, j.Stripe, w.ref)
+		if err == nil {
 			return j.addEffects(ctx, []contract.Effect{e})
 		}
 	case w.record.State != "":

@@ -111,7 +111,8 @@ func (c Config) rereadIfInconsistent(ctx context.Context, w *work) error {
 			return err
 		}
 		// Stripe cannot explain a missing record, and after a wipe all are missing.
-		if w.record = records[0]; w.record.State == "" {
+		w.record = records[0]
+		if w.record.State == "" {
 			return nil
 		}
 	}
@@ -152,7 +153,8 @@ func (r *Report) add(w *work, verdicts ...verdict) {
 	if w.effect != nil {
 		asked = w.effect.Request
 	}
-	if f.TargetRef = asked.TargetRef; asked.Amount.AmountMinor > 0 {
+	f.TargetRef = asked.TargetRef
+	if asked.Amount.AmountMinor > 0 {
 		f.Amount = &asked.Amount
 	}
 	if len(w.actions) > 0 {
@@ -167,7 +169,8 @@ func (r *Report) add(w *work, verdicts ...verdict) {
 			continue
 		}
 		f.Severity, f.Kind, f.Detail, f.NextStep = v.severity, v.name, v.detail, cmp.Or(v.nextStep, r.nextStep(w))
-		if r.Findings = append(r.Findings, f); v.severity == Drift {
+		r.Findings = append(r.Findings, f)
+		if v.severity == Drift {
 			r.Drift++
 		}
 	}

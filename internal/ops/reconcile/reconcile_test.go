@@ -101,7 +101,8 @@ func (b *fixture) deliver(target, operation string, edits ...string) {
 		caller.NewID(), caller.NewID(), kind, amount, target, operation, b.Clock.Now().Format(time.RFC3339))))
 	request, answer := httptest.NewRequest(http.MethodPost, "/webhooks/chargeless", bytes.NewReader(body)), httptest.NewRecorder()
 	contract.SignEvent(request.Header, body, "srwh_1", b.Clock.Now())
-	if b.Inbox.ServeHTTP(answer, request); answer.Code != http.StatusOK {
+	b.Inbox.ServeHTTP(answer, request)
+	if answer.Code != http.StatusOK {
 		b.t.Fatalf("%d %s", answer.Code, answer.Body)
 	}
 }
@@ -118,7 +119,8 @@ func (b *fixture) want(findings ...string) Report {
 	}
 	var got []string
 	for _, f := range report.Findings {
-		if got = append(got, string(f.Severity)+" "+f.Kind); f.NextStep == "" || f.TargetRef == "" || f.Key+f.ActionID == "" {
+		got = append(got, string(f.Severity)+" "+f.Kind)
+		if f.NextStep == "" || f.TargetRef == "" || f.Key+f.ActionID == "" {
 			b.t.Errorf("%+v lacks its ids or a next step", f)
 		}
 	}
@@ -154,7 +156,8 @@ func TestRun(t *testing.T) {
 			b.deliver("gp.4031-2290", "gp.1")
 			b.deliver("ch_elsewhere", "re_elsewhere", "ours", "theirs")
 			b.want("drift not_at_stripe")
-			if b.ConnectionID = "ours"; b.want("drift not_at_stripe").Findings[0].TargetRef != "gp.4031-2290" {
+			b.ConnectionID = "ours"
+			if b.want("drift not_at_stripe").Findings[0].TargetRef != "gp.4031-2290" {
 				b.t.Error("the connection did not decide")
 			}
 		},

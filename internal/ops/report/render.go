@@ -71,7 +71,8 @@ func (r Report) WriteSummary(w io.Writer) error {
 		}
 		fmt.Fprintln(table)
 	}
-	if fmt.Fprintf(table, "%s.", r.Period); r.RefundsRead {
+	fmt.Fprintf(table, "%s.", r.Period)
+	if r.RefundsRead {
 		fmt.Fprintf(table, " Refunds: %d.", len(r.Rows)-r.Cancellations)
 	}
 	if !r.CancellationsSince.IsZero() {

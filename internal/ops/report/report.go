@@ -124,7 +124,8 @@ func Build(ctx context.Context, cfg Config, p Period, now time.Time) Report {
 		b.lacks("The ledger could not be read, so cancellations are missing, and a reversed refund may show as failed.")
 	}
 	refunds, err := b.readRefunds(ctx)
-	if b.RefundsRead = err == nil; err != nil {
+	b.RefundsRead = err == nil
+	if err != nil {
 		b.lacks("Stripe could not be read (" + mapping.Classify(err).Cause + "), so refunds and their totals are missing.")
 	} else if err := b.nameCustomers(ctx, cancellations); err != nil {
 		b.lacks("Stripe could not be read (" + mapping.Classify(err).Cause + "), so some cancellations lack their customer.")

@@ -98,13 +98,15 @@ func TestBuild_AfterAWipeAndPastRetention(t *testing.T) {
 	refunds := []string{"paid 15.50 USD succeeded", "yen 1200 JPY succeeded", "dinar 1.250 KWD succeeded", "pending 3.00 USD pending", "failed 4.00 USD failed", "reversed 5.00 USD failed"}
 	s.Ledger.Config().Redis.FlushAll(t.Context())
 	r := build(t, s, since, until)
-	if wantRows(t, r, refunds...); len(r.Gaps) > 0 || !strings.Contains(r.Reach(), "yet to be rebuilt") {
+	wantRows(t, r, refunds...)
+	if len(r.Gaps) > 0 || !strings.Contains(r.Reach(), "yet to be rebuilt") {
 		t.Error(r.Gaps, r.Reach())
 	}
 
 	s.Wipe()
 	r = build(t, s, since, until)
-	if wantRows(t, r, append(refunds, "cancelled succeeded")...); strings.Contains(r.Reach(), "missing") {
+	wantRows(t, r, append(refunds, "cancelled succeeded")...)
+	if strings.Contains(r.Reach(), "missing") {
 		t.Error(r.Reach())
 	}
 
@@ -157,12 +159,14 @@ func TestBuild_SaysWhatItCouldNotRead(t *testing.T) {
 	s, since, until, _ := month(t)
 	s.Sim.RevokeKey()
 	r := build(t, s, since, until)
-	if wantRows(t, r, "cancelled succeeded"); len(r.Totals) > 0 || len(r.Gaps) != 1 || !errors.Is(r.WriteCSV(&strings.Builder{}), ErrNoRefunds) {
+	wantRows(t, r, "cancelled succeeded")
+	if len(r.Totals) > 0 || len(r.Gaps) != 1 || !errors.Is(r.WriteCSV(&strings.Builder{}), ErrNoRefunds) {
 		t.Errorf("without Stripe: %+v", r)
 	}
 	s.Sim.RestoreKey()
 	s.Redis().Kill()
-	if r = build(t, s, since, until); len(r.Rows) != 6 || len(r.Gaps) != 1 || !strings.Contains(r.Gaps[0], "cancellations are missing") || r.Reach() != "" {
+	r = build(t, s, since, until)
+	if len(r.Rows) != 6 || len(r.Gaps) != 1 || !strings.Contains(r.Gaps[0], "cancellations are missing") || r.Reach() != "" {
 		t.Errorf("without Redis: %+v", r)
 	}
 }

@@ -331,7 +331,8 @@ func (p *provider) operation(key string) any {
 	}
 	o.Status, o.Result = rec.status(), rec.result(&key)
 	if rec.pending > 0 {
-		if rec.pending--; rec.pending == 0 {
+		rec.pending--
+		if rec.pending == 0 {
 			p.takeEffect(key, rec)
 		}
 	}

@@ -106,7 +106,8 @@ func TestStripe_ANewPermissionIsRequiredOnlyByItsSetting(t *testing.T) {
 	sim.AllowOnly("charge_write", "subscription_write", "customer_read", "dispute_read", "invoice_read",
 		"payment_intent_read", "balance_read", "product_read", "plan_read", "event_read")
 	findings := Stripe(t.Context(), accountOn(t, sim, mapping.Options{}))
-	if wantTrouble(t, findings, "counts as money already returned", "does not notice a pending proration", "CONNECT_REFUNDS=platform_pays"); Failed(findings) {
+	wantTrouble(t, findings, "counts as money already returned", "does not notice a pending proration", "CONNECT_REFUNDS=platform_pays")
+	if Failed(findings) {
 		t.Errorf("a key with only the required permissions fails: %v", findings)
 	}
 
@@ -197,7 +198,8 @@ func TestRedis(t *testing.T) {
 
 		server.Kill()
 		findings, reachable := Redis(t.Context(), client, "{test}", 128<<20)
-		if wantTrouble(t, findings, "fail: Redis does not answer"); reachable {
+		wantTrouble(t, findings, "fail: Redis does not answer")
+		if reachable {
 			t.Error("a dead Redis is reachable")
 		}
 	})

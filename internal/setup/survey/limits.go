@@ -80,7 +80,8 @@ func withLimits(present Settings, suggested []Limit) (_ Settings, lines []string
 	for _, l := range suggested {
 		limits[l.Suggested.Currency] = l.Suggested.AmountMinor
 	}
-	if maps.Copy(limits, present.DailyLimits); len(limits) == len(present.DailyLimits) {
+	maps.Copy(limits, present.DailyLimits)
+	if len(limits) == len(present.DailyLimits) {
 		return present, nil
 	}
 	var entries []string

@@ -95,7 +95,8 @@ func (s sample) countOrderNumbers(key string) int {
 	count, distinct := 0, map[string]bool{}
 	for _, p := range s.payments {
 		if ref := only.OrderRef(p.Charge); ref != "" {
-			if count++; strings.ContainsAny(ref, "0123456789") {
+			count++
+			if strings.ContainsAny(ref, "0123456789") {
 				distinct[ref] = true
 			}
 		}

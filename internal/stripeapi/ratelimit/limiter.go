@@ -114,7 +114,8 @@ func (l *Limiter) Leave(c *Caller) {
 func (l *Limiter) Wait(ctx context.Context, c *Caller, endpoint string) error {
 	w := &waiter{priority: c.Priority, endpoint: endpoint, ready: make(chan struct{})}
 	var bounded bool
-	if w.deadline, bounded = ctx.Deadline(); !bounded {
+	w.deadline, bounded = ctx.Deadline()
+	if !bounded {
 		w.deadline = time.Now().Add(time.Hour)
 	}
 	delay, err := l.enqueue(c, w)
@@ -234,7 +235,8 @@ func (l *Limiter) dispatch() {
 		l.bucket.ReserveN(now, 1)
 		l.remove(w)
 		close(w.ready)
-		if l.last = w.priority; w.priority == Background {
+		l.last = w.priority
+		if w.priority == Background {
 			l.passedOver = 0
 		} else if w.priority == Read && countOf(Background, l.queue) > 0 {
 			l.passedOver++

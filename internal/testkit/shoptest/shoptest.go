@@ -96,7 +96,8 @@ func (s *Shop) rebuild() {
 		if status, _ := s.Ledger.Status(ctx); status.Complete {
 			return
 		}
-		if time.Sleep(5 * time.Millisecond); ctx.Err() != nil {
+		time.Sleep(5 * time.Millisecond)
+		if ctx.Err() != nil {
 			s.t.Fatal("the ledger was not rebuilt")
 		}
 	}
@@ -165,7 +166,8 @@ func (s *Shop) Deliver(eventType, data string, args ...any) {
 	request := httptest.NewRequestWithContext(s.t.Context(), http.MethodPost, "/webhooks/chargeless", bytes.NewReader(body))
 	contract.SignEvent(request.Header, body, secret, s.Now())
 	answer := httptest.NewRecorder()
-	if s.adapter.ServeHTTP(answer, request); answer.Code != http.StatusOK {
+	s.adapter.ServeHTTP(answer, request)
+	if answer.Code != http.StatusOK {
 		s.t.Fatalf("%s was answered %d %s", eventType, answer.Code, answer.Body)
 	}
 }

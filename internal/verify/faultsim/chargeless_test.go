@@ -87,7 +87,8 @@ func (w *world) askUntilFinal(k *key, why string, ask contract.Mutation) {
 			return
 		}
 		time.Sleep(called + after - w.age())
-		if said = w.poll(k, "poll"); said.stage == stageUnknown {
+		said = w.poll(k, "poll")
+		if said.stage == stageUnknown {
 			w.count(k.name, resentUnknown)
 			said = w.mutate(k, "resend", ask)
 		}

@@ -204,7 +204,8 @@ func (w *world) subscriptionEvents() (events []stripeEvent) {
 		if err := json.Unmarshal(answer.Body.Bytes(), &page); err != nil || answer.Code != http.StatusOK {
 			w.t.Fatalf("listing events: %d %s", answer.Code, answer.Body)
 		}
-		if events = append(events, page.Data...); !page.HasMore {
+		events = append(events, page.Data...)
+		if !page.HasMore {
 			return events
 		}
 	}

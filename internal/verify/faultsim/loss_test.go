@@ -94,7 +94,8 @@ func (w *world) restartRedis() {
 	w.must(w.store.admin(commands...))
 	after := w.records()
 	w.locked(func() {
-		if w.downUntil = time.Now().Add(i.outage); i.losesWrites() {
+		w.downUntil = time.Now().Add(i.outage)
+		if i.losesWrites() {
 			w.lostAt = time.Now()
 		}
 		for n, k := range w.keys {

@@ -121,7 +121,8 @@ func (w *world) addCharge(d random, age time.Duration, t *target) func() contrac
 	charge := w.stripe.AddCharge(stripesim.Charge{
 		Customer: t.customer, Amount: chargeAmount, RefundStatus: oneOf(d, "", "", "pending"),
 	})
-	if t.id = charge; d.chance(0.35) {
+	t.id = charge
+	if d.chance(0.35) {
 		t.invoice = w.stripe.AddInvoice(stripesim.Invoice{Charge: charge})
 	}
 	t.dispute = w.forAWhile(d, 0.2, age, func() (undo func()) {

@@ -221,7 +221,8 @@ func (w *world) checkDailyLimit() {
 		var all, known int64
 		for _, r := range refunds {
 			if r.day.Equal(last.day) && !r.created.After(last.created) && (r.failed.IsZero() || r.failed.After(last.created)) {
-				if all += r.did.Amount.AmountMinor; !r.forgotten {
+				all += r.did.Amount.AmountMinor
+				if !r.forgotten {
 					known += r.did.Amount.AmountMinor
 				}
 			}

@@ -67,7 +67,8 @@ func search(t *testing.T, check func(*trial), wantAnswers ...string) {
 			answers[answer]++
 		}
 		for _, kind := range tr.faults {
-			if faults[kind]++; faults[kind] == 1 || len(tr.history) < len(shortest[kind]) {
+			faults[kind]++
+			if faults[kind] == 1 || len(tr.history) < len(shortest[kind]) {
 				shortest[kind] = tr.history
 			}
 		}

@@ -132,7 +132,8 @@ func writeOverlay(work string) (mutants []mutant, _ error) {
 			if err != nil {
 				return nil, err
 			}
-			if addLua(path, string(source), &mutants); filepath.Ext(path) == ".lua" {
+			addLua(path, string(source), &mutants)
+			if filepath.Ext(path) == ".lua" {
 				continue
 			}
 			rewritten, err := rewriteGo(path, string(source), &mutants)
