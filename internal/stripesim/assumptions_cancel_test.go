@@ -3,10 +3,51 @@ package stripesim_test
 import (
 	"crypto/rand"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stripe/stripe-go/v79"
 )
+
+// checkCancelling is the part of [TestAssumptions] that is about what a cancellation does.
+func (a account) checkCancelling(t *testing.T) {
+	t.Helper()
+	t.Run("DeleteKeepsAnEarlierCanceledAt", a.earlierCanceledAt)
+	t.Run("CommentHolds5000Characters", a.longComment)
+	t.Run("DeleteLeavesTheCustomersOtherInvoicesCollected", a.otherInvoices)
+}
+
+func (a account) earlierCanceledAt(t *testing.T) {
+	asked := try(a.api.Subscriptions.Update(a.subscribe(t, "error_if_incomplete").ID, atPeriodEnd())).must(t)
+	a.pause()
+	ended := a.stampedDelete(t, asked.ID)
+	equal(t, "canceled_at", ended.CanceledAt, asked.CanceledAt)
+	equal(t, "ended_at is later", ended.EndedAt > asked.CanceledAt, true)
+	equal(t, "the event is as late", a.event(t, "customer.subscription.deleted", ended).Created >= ended.EndedAt, true)
+}
+
+// Stripe's specification says 5,000, and one report says 500.
+func (a account) longComment(t *testing.T) {
+	id, params := a.subscribe(t, "error_if_incomplete").ID, atPeriodEnd()
+	params.CancellationDetails.Comment = new(strings.Repeat("c", 5001))
+	try(a.api.Subscriptions.Update(id, params)).fails(t, 400, "")
+	params = atPeriodEnd()
+	params.CancellationDetails.Comment = new(strings.Repeat("c", 5000))
+	equal(t, "length", len(try(a.api.Subscriptions.Update(id, params)).must(t).CancellationDetails.Comment), 5000)
+}
+
+// If this fails, the simulator's default for SetCancelStopsOtherInvoices is wrong.
+func (a account) otherInvoices(t *testing.T) {
+	overdue := a.pastDue(t)
+	addOn := try(a.api.Subscriptions.New(&stripe.SubscriptionParams{
+		Customer:        &overdue.Customer.ID,
+		Items:           []*stripe.SubscriptionItemsParams{{Price: a.monthlyPrice(t, 500)}},
+		TrialPeriodDays: new(int64(7)),
+	})).must(t)
+	a.stampedDelete(t, addOn.ID)
+	a.pause()
+	equal(t, "the other invoice", collection(a.invoice(t, overdue.LatestInvoice.ID)), "open attempts=1 auto_advance=true retry=true")
+}
 
 // stampedDelete also shows that a key does not make a DELETE replay.
 func (a account) stampedDelete(t *testing.T, id string) *stripe.Subscription {

@@ -72,11 +72,12 @@ func (a account) check(t *testing.T) {
 	t.Run("CommentSurvivesDeleteWhenIncomplete", a.incompleteDeleteStamp)
 	t.Run("PeriodEndStampsReadBackAndMetadataSurvivesResuming", a.periodEndStamp)
 	t.Run("SearchFindsAPhoneAsSaved", a.phoneSearch)
-	t.Run("KeyReplaysNoSuchCharge", a.missingChargeReplay)
 	t.Run("EventOfADeleteCarriesItsKey", a.deleteEventKey)
 	t.Run("EventOfAnUpdateCarriesItsKeyAndThePreviousValues", a.updateEventKey)
 	t.Run("SearchFindsChargesByRefundAndCard", a.chargeSearch)
 	t.Run("TransferGroupAloneHoldsNoTransfer", a.emptyTransferGroup)
+	a.checkKeys(t)
+	a.checkCancelling(t)
 	a.checkBilling(t)
 
 	for name, why := range map[string]string{
@@ -301,18 +302,6 @@ func (a account) phoneSearch(t *testing.T) {
 	a.eventually(t, "Search to find the customer", func() bool { return finds(saved) })
 	equal(t, "found with other punctuation", finds("415-555-0134"), true)
 	equal(t, "found as E.164", finds("+14155550134"), false)
-}
-
-// Stripe's docs leave this open. If it fails, a fence proves nothing, and the
-// simulator's default for SetStoresMissingCharge is wrong.
-func (a account) missingChargeReplay(t *testing.T) {
-	charge, key := a.pay(t, payment("pm_card_visa")), rand.Text()
-	for _, want := range []bool{false, true} {
-		err := try(refund(a.api, "ch_000000000000000000000000", 100, key)).fails(t, 404, "resource_missing")
-		equal(t, "replayed", replayed(err.LastResponse), want)
-	}
-	equal(t, "a real refund under that key", try(refund(a.api, charge, 100, key)).fails(t, 400, "").Type, stripe.ErrorTypeIdempotency)
-	equal(t, "refunds", len(a.refunds(t, charge)), 0)
 }
 
 func (a account) chargeSearch(t *testing.T) {

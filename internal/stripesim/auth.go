@@ -19,7 +19,7 @@ var permissionGroups = map[kind]permissionGroup{
 	kindCharge:     {"charge", "Charges and Refunds"},
 	kindCreditNote: {"credit_note", "Credit Notes"},
 	kindCustomer:   {"customer", "Customers"},
-	kindDispute:    {"dispute", "Disputes"},
+	kindDispute:    {"dispute", "Payment Disputes"},
 	kindEvent:      {"event", "Events"},
 	kindIntent:     {"payment_intent", "PaymentIntents"},
 	kindInvoice:    {"invoice", "Invoices"},

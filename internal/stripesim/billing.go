@@ -227,7 +227,7 @@ func (a *account) chargeInvoice(in *invoice, status string, at time.Time) {
 	if status == statusPending {
 		payment.Method = "sepa_debit"
 	}
-	if in.charge != nil {
+	if in.charge != nil && in.charge.Status != statusSucceeded {
 		payment.PaymentIntent = in.charge.PaymentIntent
 	}
 	a.addCharge(payment)

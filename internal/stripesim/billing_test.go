@@ -17,6 +17,11 @@ func (s *shop) charges(subscription string) []string {
 	})
 }
 
+func (s *shop) invoice(t *testing.T, id string) *stripe.Invoice {
+	t.Helper()
+	return try(s.api.Invoices.Get(id, nil)).must(t)
+}
+
 func TestSim_RunBilling(t *testing.T) {
 	t.Parallel()
 	type subscription = stripesim.Subscription
@@ -125,6 +130,38 @@ func TestInvoice_CreditedBeforePayment(t *testing.T) {
 	in := try(s.api.Invoices.Get(id, nil)).must(t)
 	equal(t, "paid, credited before and after", []int64{in.AmountPaid, in.PrePaymentCreditNotesAmount, in.PostPaymentCreditNotesAmount}, []int64{1000, 999, 0})
 	equal(t, "subscription", s.Subscription(sub).Status, "active")
+}
+
+func TestCreditNote_Mixed(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, stripesim.Options{})
+	id := s.AddInvoice(stripesim.Invoice{Customer: s.AddCustomer(stripesim.Customer{}), Amount: 9000, Status: "open"})
+	charge := s.PayInvoicePart(id, 4000)
+	amounts := func() string {
+		in := s.invoice(t, id)
+		return fmt.Sprintf("%s due=%d paid=%d remaining=%d credited=%d+%d",
+			in.Status, in.AmountDue, in.AmountPaid, in.AmountRemaining, in.PrePaymentCreditNotesAmount, in.PostPaymentCreditNotesAmount)
+	}
+	equal(t, "paid in part", amounts(), "open due=9000 paid=4000 remaining=5000 credited=0+0")
+	try(s.api.CreditNotes.New(&stripe.CreditNoteParams{Invoice: &id, Amount: new(int64(6000))})).fails(t, 400, "")
+
+	note := s.AddCreditNote(stripesim.CreditNote{Invoice: id, Amount: 6000, RefundAmount: 1000})
+	raw := try(s.api.CreditNotes.Get(note, nil)).must(t).LastResponse.RawJSON
+	equal(t, "credit note", each([]string{"type", "total", "pre_payment_amount", "post_payment_amount"}, func(field string) string {
+		return rawField(t, raw, field)
+	}), []string{`"mixed"`, "6000", "5000", "1000"})
+	equal(t, "credited", amounts(), "paid due=4000 paid=4000 remaining=0 credited=5000+1000")
+	equal(t, "refunded", s.Charge(charge).AmountRefunded, 1000)
+}
+
+func TestInvoice_PaidInTwoParts(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, stripesim.Options{})
+	id := s.AddInvoice(stripesim.Invoice{Customer: s.AddCustomer(stripesim.Customer{}), Amount: 9000, Status: "open"})
+	first, second := s.Charge(s.PayInvoicePart(id, 4000)), s.Charge(s.PayInvoice(id))
+	equal(t, "the rest", second.Amount, 5000)
+	equal(t, "one PaymentIntent", first.PaymentIntent == second.PaymentIntent, false)
+	equal(t, "paid", s.invoice(t, id).AmountPaid, 9000)
 }
 
 func TestSubscription_MixedIntervals(t *testing.T) {

@@ -87,6 +87,8 @@ type Charge struct {
 	TransferGroup string
 	// Settlement is what reached the balance, when in another currency.
 	Settlement Money
+	// Presentment is what the buyer saw under Adaptive Pricing.
+	Presentment Money
 	// NoBalanceTransaction is a charge whose asynchronous capture has not reached the balance yet.
 	NoBalanceTransaction bool
 
@@ -199,7 +201,7 @@ func (a *account) addCharge(spec Charge) *charge {
 	c := &charge{Charge: spec, invoice: a.invoices.optional(spec.Invoice)}
 	if c.invoice != nil {
 		c.Customer = cmp.Or(c.Customer, c.invoice.Customer)
-		c.Amount = cmp.Or(c.Amount, c.invoice.amountDue())
+		c.Amount = cmp.Or(c.Amount, c.invoice.amountDue()-c.invoice.paidInPart)
 		c.Currency = cmp.Or(c.Currency, c.invoice.Currency)
 	}
 	c.customer = a.customers.optional(c.Customer)
@@ -306,6 +308,20 @@ func (a *account) listCharges(c *call) action {
 		}
 		return a.charges.list(q, func(c *charge) bool { return owner == nil || c.customer == owner }, source)
 	}
+}
+
+func (a *account) updateCharge(c *call) action {
+	changes := c.metadata()
+	return a.charges.with(c, func(target *charge) *Error {
+		metadata := merged(target.Metadata, changes)
+		if err := checkMetadataSize(metadata); err != nil {
+			return err
+		}
+		before := target.wire(nil)
+		target.Metadata = metadata
+		emit(a, "charge.updated", target, a.clock(), before)
+		return nil
+	})
 }
 
 // filterCharge reads the two parameters that name a charge. The function that it

@@ -1,6 +1,7 @@
 package stripesim_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -152,4 +153,39 @@ func TestSim_AddGuestOrder(t *testing.T) {
 	}), []string{second, first})
 	equal(t, "by the intent of a declined attempt", charges(&stripe.CheckoutSessionListParams{PaymentIntent: &declined.PaymentIntent}), []string{first})
 	equal(t, "same card", s.Charge(first).Fingerprint == s.Charge(second).Fingerprint, false)
+}
+
+func TestCharge_Presentment(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, stripesim.Options{})
+	for want, seen := range map[string]stripesim.Money{"": {}, `{"presentment_amount":7400,"presentment_currency":"jpy"}`: {Amount: 7400, Currency: "jpy"}} {
+		charge := try(s.api.Charges.Get(s.AddCharge(stripesim.Charge{Presentment: seen}), nil)).must(t)
+		equal(t, "presentment_details", rawField(t, charge.LastResponse.RawJSON, "presentment_details"), want)
+		equal(t, "currency", charge.Currency, "usd")
+	}
+}
+
+func TestCharge_UpdateOfMetadata(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, stripesim.Options{})
+	id := s.AddCharge(stripesim.Charge{Metadata: map[string]string{"order": "1"}})
+	try(s.api.Charges.Update(id, &stripe.ChargeParams{Metadata: map[string]string{"order": "2"}})).must(t)
+	equal(t, "order", s.Charge(id).Metadata["order"], "2")
+	equal(t, "previous order", s.events(t, "charge.updated")[0].GetPreviousValue("metadata", "order"), "1")
+}
+
+func TestCheckoutSession_InSubscriptionModeHasNoPaymentIntent(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, stripesim.Options{})
+	sub := s.subscribe(stripesim.Subscription{})
+	first := s.Invoice(s.AddInvoice(stripesim.Invoice{Subscription: sub, BillingReason: "subscription_create"}))
+	s.AddCheckoutSession(stripesim.CheckoutSession{Charge: first.Charge})
+	s.AddGuestOrder("ann@example.com", stripesim.Charge{})
+	list := func(params *stripe.CheckoutSessionListParams) []string {
+		return each(drain[stripe.CheckoutSession](s.api.CheckoutSessions.List(params)).must(t), func(cs *stripe.CheckoutSession) string {
+			return fmt.Sprintf("%s %s intent=%t", cs.Mode, cs.Invoice.ID, cs.PaymentIntent != nil)
+		})
+	}
+	equal(t, "by subscription", list(&stripe.CheckoutSessionListParams{Subscription: &sub}), []string{"subscription " + first.ID + " intent=false"})
+	equal(t, "by PaymentIntent", list(&stripe.CheckoutSessionListParams{PaymentIntent: new(s.Charge(first.Charge).PaymentIntent)}), nil)
 }

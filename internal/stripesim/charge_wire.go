@@ -28,6 +28,7 @@ type wireCharge struct {
 	Paid                 bool              `json:"paid"`
 	PaymentIntent        expandable        `json:"payment_intent"`
 	PaymentMethodDetails typed             `json:"payment_method_details"`
+	PresentmentDetails   *wirePresentment  `json:"presentment_details,omitempty"`
 	ReceiptEmail         *string           `json:"receipt_email"`
 	Refunded             bool              `json:"refunded"`
 	Refunds              *wireList         `json:"refunds,omitempty"`
@@ -43,6 +44,11 @@ type wireOutcome struct {
 	Reason        *string `json:"reason"`
 	RiskLevel     string  `json:"risk_level"`
 	Type          string  `json:"type"`
+}
+
+type wirePresentment struct {
+	Amount   int64  `json:"presentment_amount"`
+	Currency string `json:"presentment_currency"`
 }
 
 type wireTransferData struct {
@@ -83,6 +89,9 @@ func (c *charge) wire(e expansion) object {
 	if c.Status == statusFailed {
 		w.FailureCode, w.FailureMessage = new(c.FailureCode), new("The payment was declined.")
 		w.Outcome.NetworkStatus, w.Outcome.Type, w.Outcome.Reason = "declined_by_network", "issuer_declined", new("generic_decline")
+	}
+	if c.Presentment.Currency != "" {
+		w.PresentmentDetails = new(wirePresentment(c.Presentment))
 	}
 	if c.ApplicationFee > 0 {
 		w.ApplicationFee = new(c.relatedID("fee"))

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// CheckoutSession describes a Checkout Session in payment mode.
+// CheckoutSession describes a Checkout Session. It is in payment mode unless its
+// charge paid a subscription's invoice. It then names those two, and no PaymentIntent.
 type CheckoutSession struct {
 	ID      string
 	Created time.Time // defaults to the charge's
@@ -22,7 +23,8 @@ type CheckoutSession struct {
 type session struct {
 	record
 	CheckoutSession
-	intent *intent
+	intent  *intent
+	invoice *invoice // only in subscription mode
 }
 
 // AddCheckoutSession adds a Checkout Session and returns its id.
@@ -47,13 +49,16 @@ func (a *account) addSession(spec CheckoutSession) *session {
 	cs := &session{CheckoutSession: spec}
 	if c := a.charges.optional(spec.Charge); c != nil {
 		cs.intent = a.intents.must(c.PaymentIntent)
+		if c.invoice != nil && c.invoice.subscription != nil {
+			cs.invoice = c.invoice
+		}
 		cs.Created, cs.Email = cmp.Or(cs.Created, c.Created), cmp.Or(cs.Email, c.BillingEmail)
 	}
 	cs.Metadata = merged(nil, spec.Metadata)
 	cs.record = a.newRecord("cs", spec.ID, a.orNow(cs.Created))
 	a.sessions.insert(cs)
 	a.sessionsByEmail.add(cs.Email, cs)
-	if cs.intent != nil {
+	if cs.intent != nil && cs.invoice == nil {
 		cs.intent.sessions.add(cs)
 	}
 	return cs
@@ -72,7 +77,7 @@ func (s *session) status() string {
 
 func (a *account) listSessions(c *call) action {
 	q, email, intentID := c.listQuery(), c.text("customer_details[email]"), c.text("payment_intent")
-	status := c.enum("status", "complete", "expired", statusOpen)
+	status, subscriptionID := c.enum("status", "complete", "expired", statusOpen), c.text("subscription")
 	return func() (object, *Error) {
 		payment, err := a.intents.named("payment_intent", intentID)
 		if err != nil {
@@ -85,6 +90,9 @@ func (a *account) listSessions(c *call) action {
 			source = a.sessionsByEmail[email]
 		}
 		return a.sessions.list(q, func(s *session) bool {
+			if subscriptionID != "" && (s.invoice == nil || s.invoice.Subscription != subscriptionID) {
+				return false
+			}
 			return (email == "" || s.Email == email) && (status == "" || s.status() == status)
 		}, source)
 	}
@@ -97,12 +105,14 @@ type wireSession struct {
 	Currency          *string           `json:"currency"`
 	Customer          expandable        `json:"customer"`
 	CustomerDetails   wireContact       `json:"customer_details"`
+	Invoice           expandable        `json:"invoice"`
 	Livemode          bool              `json:"livemode"`
 	Metadata          map[string]string `json:"metadata"`
 	Mode              string            `json:"mode"`
 	PaymentIntent     expandable        `json:"payment_intent"`
 	PaymentStatus     string            `json:"payment_status"`
 	Status            string            `json:"status"`
+	Subscription      expandable        `json:"subscription"`
 }
 
 func (s *session) wire(e expansion) object {
@@ -123,6 +133,10 @@ func (s *session) wire(e expansion) object {
 		if s.intent.status() == statusSucceeded {
 			w.PaymentStatus = statusPaid
 		}
+	}
+	if in := s.invoice; in != nil {
+		w.Mode, w.PaymentIntent = "subscription", nil
+		w.Invoice, w.Subscription = link(in, e, "invoice"), link(in.subscription, e, "subscription")
 	}
 	return w
 }

@@ -11,6 +11,8 @@ import (
 // CreditNote describes a credit note. On an open invoice it needs only an Amount,
 // by which it lowers what is due. On a paid one it needs one or more of Refund,
 // RefundAmount, CreditAmount and OutOfBandAmount, and Amount defaults to their sum.
+// After [Sim.PayInvoicePart] an Amount above what is still owed makes a mixed one,
+// and those four must add up to the excess.
 type CreditNote struct {
 	ID      string
 	Created time.Time
@@ -38,11 +40,11 @@ type CreditNote struct {
 type creditNote struct {
 	record
 	CreditNote
-	invoice     *invoice
-	refund      *refund
-	number      string
-	postPayment bool
-	voided      time.Time
+	invoice    *invoice
+	refund     *refund
+	number     string
+	prePayment int64 // the part of Amount that lowered what was owed
+	voided     time.Time
 }
 
 // AddCreditNote adds a credit note as staff do in the Dashboard, and returns its
@@ -89,7 +91,7 @@ func (a *account) addCreditNote(spec CreditNote) (*creditNote, *Error) {
 	if err != nil {
 		return nil, err
 	}
-	note := &creditNote{CreditNote: spec, invoice: in, refund: linked, postPayment: in.Status == statusPaid}
+	note := &creditNote{CreditNote: spec, invoice: in, refund: linked, prePayment: min(spec.Amount, in.amountRemaining())}
 	if err := cmp.Or(note.checkLink(), note.checkAmounts()); err != nil {
 		return nil, err
 	}
@@ -107,7 +109,7 @@ func (a *account) addCreditNote(spec CreditNote) (*creditNote, *Error) {
 	a.creditNotes.insert(note)
 	in.creditNotes.add(note)
 	in.customer.Balance -= note.CreditAmount
-	if !note.postPayment && in.amountDue() == 0 {
+	if note.prePayment > 0 && in.amountRemaining() == 0 {
 		a.markPaid(in, note.Created)
 	}
 	return note, nil
@@ -117,7 +119,7 @@ func (a *account) addCreditNote(spec CreditNote) (*creditNote, *Error) {
 func (n *creditNote) checkLink() *Error {
 	switch r := n.refund; {
 	case n.RefundAmount > 0 && r != nil:
-		return invalid("parameters_exclusive", "", "You may only specify one of these parameters: refund, refund_amount.")
+		return &Error{Code: "parameters_exclusive", Message: "You may only specify one of these parameters: refund, refund_amount.", early: true}
 	case n.RefundAmount > 0 && n.invoice.charge == nil:
 		return invalid("", "refund_amount", "Invoice %s has no charge to refund.", n.invoice.id)
 	case r == nil:
@@ -143,33 +145,29 @@ func (n *creditNote) checkAmounts() *Error {
 	}
 	before, after := in.credited()
 	limit := in.Amount - before - after
-	if !n.postPayment {
-		limit = in.amountDue()
+	if in.Status != statusPaid {
+		limit = in.amountRemaining() + in.paidInPart - after
 	}
 	switch {
 	case in.Status == statusDraft || in.Status == statusVoid:
 		return invalid("", "invoice", "You cannot issue a credit note for an invoice whose status is %s.", in.Status)
 	case n.Amount < 1 || n.Amount > limit:
 		return invalid("", "amount", "The credit note amount (%d) must be positive, and at most what is left to credit on the invoice (%d).", n.Amount, limit)
-	case !n.postPayment && parts > 0:
-		return invalid("", "", "A credit note for an unpaid invoice cannot refund or credit the customer.")
-	case n.postPayment && parts != n.Amount:
-		return invalid("", "", "The sum of the refund, credit and out of band amounts (%d) must equal the credit note amount (%d).", parts, n.Amount)
+	case parts != n.postPayment():
+		return invalid("", "", "The sum of the refund, credit and out of band amounts (%d) must equal the post-payment amount (%d).", parts, n.postPayment())
 	default:
 		return nil
 	}
 }
 
+func (n *creditNote) postPayment() int64 { return n.Amount - n.prePayment }
+
 // credited returns the totals of the credit notes issued before and after payment.
 // A credit note goes on counting when its refund fails.
 func (in *invoice) credited() (before, after int64) {
 	for _, note := range in.creditNotes.items {
-		switch {
-		case note.Voided:
-		case note.postPayment:
-			after += note.Amount
-		default:
-			before += note.Amount
+		if !note.Voided {
+			before, after = before+note.prePayment, after+note.postPayment()
 		}
 	}
 	return before, after
@@ -239,6 +237,8 @@ type wireCreditNote struct {
 	Metadata                   map[string]string `json:"metadata"`
 	Number                     string            `json:"number"`
 	OutOfBandAmount            *int64            `json:"out_of_band_amount"`
+	PostPaymentAmount          int64             `json:"post_payment_amount"`
+	PrePaymentAmount           int64             `json:"pre_payment_amount"`
 	Reason                     *string           `json:"reason"`
 	Refund                     expandable        `json:"refund"`
 	Status                     string            `json:"status"`
@@ -250,28 +250,33 @@ type wireCreditNote struct {
 
 func (n *creditNote) wire(e expansion) object {
 	w := wireCreditNote{
-		wireHeader:      n.header(kindCreditNote),
-		wireMoney:       wireMoney{n.Amount, n.invoice.Currency},
-		Customer:        link(n.invoice.customer, e, "customer"),
-		Invoice:         link(n.invoice, e, "invoice"),
-		Livemode:        n.live,
-		Memo:            orNull(n.Memo),
-		Metadata:        n.Metadata,
-		Number:          n.number,
-		OutOfBandAmount: orNull(n.OutOfBandAmount),
-		Reason:          orNull(n.Reason),
-		Refund:          link(n.refund, e, "refund"),
-		Status:          "issued",
-		Subtotal:        n.Amount,
-		Total:           n.Amount,
-		Type:            "pre_payment",
-		VoidedAt:        unixOrNull(n.voided),
+		wireHeader:        n.header(kindCreditNote),
+		wireMoney:         wireMoney{n.Amount, n.invoice.Currency},
+		Customer:          link(n.invoice.customer, e, "customer"),
+		Invoice:           link(n.invoice, e, "invoice"),
+		Livemode:          n.live,
+		Memo:              orNull(n.Memo),
+		Metadata:          n.Metadata,
+		Number:            n.number,
+		OutOfBandAmount:   orNull(n.OutOfBandAmount),
+		PostPaymentAmount: n.postPayment(),
+		PrePaymentAmount:  n.prePayment,
+		Reason:            orNull(n.Reason),
+		Refund:            link(n.refund, e, "refund"),
+		Status:            "issued",
+		Subtotal:          n.Amount,
+		Total:             n.Amount,
+		Type:              "mixed",
+		VoidedAt:          unixOrNull(n.voided),
 	}
 	if n.CreditAmount > 0 {
 		w.CustomerBalanceTransaction = new(n.relatedID("cbtxn"))
 	}
-	if n.postPayment {
+	switch n.prePayment {
+	case 0:
 		w.Type = "post_payment"
+	case n.Amount:
+		w.Type = "pre_payment"
 	}
 	if n.Voided {
 		w.Status = statusVoid

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 )
 
@@ -18,6 +19,9 @@ type Error struct {
 	Header  http.Header
 	// Body, when set, is sent in place of Stripe's error envelope.
 	Body string
+
+	// early marks a failure that an action finds, but Stripe finds before it executes.
+	early bool
 }
 
 func invalid(code, param, format string, args ...any) *Error {
@@ -25,7 +29,7 @@ func invalid(code, param, format string, args ...any) *Error {
 }
 
 func missing(status int, k kind, id, param string) *Error {
-	return &Error{Status: status, Code: "resource_missing", Param: param, Message: fmt.Sprintf("No such %s: '%s'", k, id)}
+	return &Error{Status: status, Code: "resource_missing", Param: param, Message: fmt.Sprintf("No such %s: '%s'", k, id), early: true}
 }
 
 // mustSucceed is for a Go method that was asked for something Stripe would refuse.
@@ -48,6 +52,14 @@ type response struct {
 	header http.Header
 	body   []byte
 	items  int // how many objects it lists
+}
+
+// executed marks an answer as that of an endpoint that ran. An injected failure keeps its own headers.
+func (r response) executed() response {
+	header := http.Header{"Stripe-Should-Retry": {"false"}}
+	maps.Copy(header, r.header)
+	r.header = header
+	return r
 }
 
 func (e *Error) response() response {

@@ -63,7 +63,12 @@ var expandableFields = map[kind]map[string]shape{
 		"payment_intent":              one(kindIntent),
 	},
 	kindSchedule: {"customer": one(kindCustomer), "subscription": one(kindSubscription)},
-	kindSession:  {"customer": one(kindCustomer), "payment_intent": one(kindIntent)},
+	kindSession: {
+		"customer":       one(kindCustomer),
+		"invoice":        one(kindInvoice),
+		"payment_intent": one(kindIntent),
+		"subscription":   one(kindSubscription),
+	},
 	kindSubscription: {
 		"customer":       one(kindCustomer),
 		"items":          many(kindItem),

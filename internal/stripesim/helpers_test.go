@@ -69,6 +69,17 @@ func refund(api *client.API, charge string, amount int64, key string) (*stripe.R
 	return api.Refunds.New(params)
 }
 
+func keyed(key string) stripe.Params { return stripe.Params{IdempotencyKey: &key} }
+
+// touchCharge and touchSubscription send an update with no parameters.
+func touchCharge(api *client.API, id, key string) (*stripe.Charge, error) {
+	return api.Charges.Update(id, &stripe.ChargeParams{Params: keyed(key)})
+}
+
+func touchSubscription(api *client.API, id, key string) (*stripe.Subscription, error) {
+	return api.Subscriptions.Update(id, &stripe.SubscriptionParams{Params: keyed(key)})
+}
+
 // serve calls the handler directly, for requests and answers that stripe-go cannot express.
 func serve(sim http.Handler, method, target, body string) *httptest.ResponseRecorder {
 	req := httptest.NewRequest(method, target, strings.NewReader(body))
@@ -87,6 +98,11 @@ func rawField(t *testing.T, body []byte, path string) string {
 		body = fields[key]
 	}
 	return string(body)
+}
+
+func asJSON[T any](t *testing.T, value T) string {
+	t.Helper()
+	return string(try(json.Marshal(value)).must(t))
 }
 
 // result carries a call's two values, so that try(call()).must(t) fits on a line.

@@ -63,30 +63,44 @@ func (k *keyStore) claim(req *Request, now time.Time) (*keyUse, response) {
 	}
 }
 
-// SetStoresMissingCharge says whether "No such charge", in answer to a refund, is
-// stored under its idempotency key and replayed. It is at first. Stripe's docs leave
-// this open: if not, the error is one of validation, and the key is never looked at.
-func (s *Sim) SetStoresMissingCharge(stores bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.validatesCharge = !stores
-}
-
-func (s *Sim) checkChargeEarly(acct *account, req *Request) *Error {
-	if !req.Is(http.MethodPost, "/v1/refunds") || !req.Form.Has("charge") {
-		return nil
+// release frees a key whose request leaves nothing to replay.
+func (k *keyStore) release(use *keyUse) {
+	if k.byKey[use.key] == use {
+		delete(k.byKey, use.key)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, err := acct.charges.find(req.Form.Get("charge")); s.validatesCharge {
-		return err
-	}
-	return nil
 }
 
 func (k *keyStore) prune(now time.Time) {
 	for len(k.byAge) > 0 && now.Sub(k.byAge[0].started) >= keyLifetime {
-		delete(k.byKey, k.byAge[0].key)
+		k.release(k.byAge[0])
 		k.byAge = k.byAge[1:]
 	}
+}
+
+// SetStoresMissingCharge says whether "No such charge", and every other "No such"
+// error, is stored under its idempotency key. At first it is not: in recordings it
+// lacks the Stripe-Should-Retry header, as the errors that are not stored do.
+func (s *Sim) SetStoresMissingCharge(stores bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.storesMissing = stores
+}
+
+// SetStoresEmptyUpdates says whether an update of a charge or a subscription with no
+// parameters is stored under its idempotency key. At first it is, which nobody has
+// confirmed. If not, it is never replayed and leaves a free key free. It still gets
+// idempotency_error under a key that another request holds.
+func (s *Sim) SetStoresEmptyUpdates(stores bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forgetsEmptyUpdates = !stores
+}
+
+// stores reports whether the outcome of a POST stays under its key. The caller holds the lock.
+func (s *Sim) stores(req *Request, failure *Error) bool {
+	if failure != nil && failure.early {
+		return s.storesMissing && failure.Code == "resource_missing"
+	}
+	update := req.Is(http.MethodPost, "/v1/charges/") || req.Is(http.MethodPost, "/v1/subscriptions/")
+	return !s.forgetsEmptyUpdates || !update || len(req.Form) > 0
 }

@@ -151,13 +151,47 @@ func TestSim_Intercept(t *testing.T) {
 func TestSim_SetStoresMissingCharge(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, stripesim.Options{})
-	s.SetStoresMissingCharge(false)
-	id := s.AddCharge(stripesim.Charge{})
-	for range 2 {
-		equal(t, "replayed", replayed(try(refund(s.api, "ch_none", 100, "k")).fails(t, 404, "resource_missing").LastResponse), false)
-		try(refund(s.api, id, 100, "k")).must(t)
+	s.SetStoresMissingCharge(true)
+	for _, want := range []bool{false, true} {
+		equal(t, "replayed", replayed(try(refund(s.api, "ch_none", 100, "k")).fails(t, 404, "resource_missing").LastResponse), want)
 	}
-	equal(t, "refunds", len(s.Refunds(id)), 1)
+	equal(t, "a real refund", try(refund(s.api, s.AddCharge(stripesim.Charge{}), 100, "k")).fails(t, 400, "").Type, stripe.ErrorTypeIdempotency)
+}
+
+func TestIdempotency_KeyFreedByAMissingObjectLastsADayFromItsNextUse(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, stripesim.Options{})
+	charge := s.AddCharge(stripesim.Charge{})
+	try(s.api.Subscriptions.Update("sub_none", &stripe.SubscriptionParams{Params: keyed("k")})).fails(t, 404, "resource_missing")
+	for range 2 {
+		s.advance(day / 2)
+		try(refund(s.api, charge, 100, "k")).must(t)
+	}
+	equal(t, "refunds", len(s.Refunds(charge)), 1)
+}
+
+func TestEmptyUpdate(t *testing.T) {
+	t.Parallel()
+	for name, stores := range map[string]bool{"Stored": true, "NotStored": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newShop(t, stripesim.Options{})
+			s.SetStoresEmptyUpdates(stores)
+			charge, sub := s.AddCharge(stripesim.Charge{}), s.subscribe(stripesim.Subscription{})
+			events := len(s.events(t))
+			for _, want := range []bool{false, stores} {
+				equal(t, "charge replayed", replayed(try(touchCharge(s.api, charge, "c")).must(t).LastResponse), want)
+				equal(t, "subscription replayed", replayed(try(touchSubscription(s.api, sub, "s")).must(t).LastResponse), want)
+			}
+			equal(t, "events", len(s.events(t)), events)
+			equal(t, "a refund under the key is refused", try(refund(s.api, charge, 100, "c")).err != nil, stores)
+
+			cancel := atPeriodEnd()
+			cancel.SetIdempotencyKey("used")
+			try(s.api.Subscriptions.Update(sub, cancel)).must(t)
+			equal(t, "under a used key", try(touchSubscription(s.api, sub, "used")).fails(t, 400, "").Type, stripe.ErrorTypeIdempotency)
+		})
+	}
 }
 
 func TestApprovalRequired(t *testing.T) {

@@ -65,6 +65,7 @@ type invoice struct {
 
 	finalized, paid, voided time.Time
 	startingBalance         int64
+	paidInPart              int64             // by payments that left it open
 	subscriptionMetadata    map[string]string // as it was at finalization
 }
 
@@ -93,27 +94,6 @@ func (in *invoice) describe() Invoice {
 	described := in.Invoice
 	described.Metadata, described.NextAttempt = maps.Clone(in.Metadata), in.nextAttempt()
 	return described
-}
-
-// PayInvoice pays an open invoice now, as the customer does on its page, and
-// returns the charge's id.
-func (s *Sim) PayInvoice(id string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	in := s.main.invoices.must(id)
-	if in.Status != statusOpen {
-		panic(fmt.Sprintf("stripesim: invoice %q is not open", id))
-	}
-	s.main.chargeInvoice(in, statusSucceeded, s.main.clock())
-	s.main.markPaid(in, s.main.clock())
-	return in.Charge
-}
-
-// VoidInvoice voids an invoice as staff do in the Dashboard. It panics if Stripe would refuse.
-func (s *Sim) VoidInvoice(id string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	mustSucceed(s.main.voidIfAllowed(s.main.invoices.must(id)))
 }
 
 // AddRenewals adds n paid subscription_cycle invoices, a period apart, the last at
@@ -221,6 +201,13 @@ func (in *invoice) assignNumber() {
 func (in *invoice) amountDue() int64 {
 	credited, _ := in.credited()
 	return max(in.Amount-in.CreditApplied-credited, 0)
+}
+
+func (in *invoice) amountRemaining() int64 {
+	if in.Status == statusPaid {
+		return 0
+	}
+	return in.amountDue() - in.paidInPart
 }
 
 // sent reports whether the customer is asked to pay, instead of being charged.

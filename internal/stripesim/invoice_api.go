@@ -97,7 +97,8 @@ func (in *invoice) wire(e expansion) object {
 	w := wireInvoice{
 		wireHeader:          in.header(kindInvoice),
 		AmountDue:           in.amountDue(),
-		AmountRemaining:     in.amountDue(),
+		AmountPaid:          in.paidInPart,
+		AmountRemaining:     in.amountRemaining(),
 		AttemptCount:        in.AttemptCount,
 		Attempted:           in.AttemptCount > 0 || in.Status == statusPaid,
 		AutoAdvance:         !in.NoAutoAdvance && (in.Status == statusDraft || in.Status == statusOpen),
@@ -138,7 +139,7 @@ func (in *invoice) wire(e expansion) object {
 		}
 	}
 	if in.Status == statusPaid {
-		w.Paid, w.AmountPaid, w.AmountRemaining = true, w.AmountDue, 0
+		w.Paid, w.AmountPaid = true, w.AmountDue
 	}
 	if in.charge != nil {
 		w.PaymentIntent = link(in.charge.intent, e, "payment_intent")

@@ -8,7 +8,8 @@ import (
 
 // An endpoint reads its parameters and returns the work to do. The two steps are
 // apart because Stripe stores the outcome of the second under the idempotency
-// key, but not a failure of the first. Only the second may touch the account.
+// key, but not a failure of the first. Only the second may touch the account, so it
+// also finds the "No such" errors, which are not stored either.
 type endpoint func(*account, *call) action
 
 // action runs under the lock.
@@ -26,6 +27,7 @@ var routes = map[string]route{
 	"GET /v1/charges":        {many(kindCharge), (*account).listCharges},
 	"GET /v1/charges/search": {many(kindCharge), (*account).searchCharges},
 	"GET /v1/charges/{id}":   {one(kindCharge), func(a *account, c *call) action { return a.charges.retrieve(c) }},
+	"POST /v1/charges/{id}":  {one(kindCharge), (*account).updateCharge},
 
 	"GET /v1/checkout/sessions": {many(kindSession), (*account).listSessions},
 

@@ -157,7 +157,7 @@ func search[T resource](a *account, c *call, t *table[T], fields searchable[T], 
 	}
 	return func() (object, *Error) {
 		if a.noSearch {
-			return nil, &Error{Status: http.StatusBadRequest, Message: "The search feature is not available for this account."}
+			return nil, &Error{Status: http.StatusBadRequest, Message: "The search feature is temporarily unavailable in your region."}
 		}
 		cursor, ok := t.byID[q.after]
 		if !ok && q.after != "" {

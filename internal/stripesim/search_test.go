@@ -88,7 +88,7 @@ func TestSearch_Payments(t *testing.T) {
 func TestSearch_Unavailable(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, stripesim.Options{NoSearch: true})
-	contains(t, searchCustomers(s.api, `name:"ann"`).fails(t, 400, "").Msg, "not available")
+	contains(t, searchCustomers(s.api, `name:"ann"`).fails(t, 400, "").Msg, "search feature is temporarily unavailable")
 }
 
 func searchCharges(api *client.API, query string) result[[]string] {

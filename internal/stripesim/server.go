@@ -76,7 +76,8 @@ func (s *Sim) dispatch(req *Request, fault Fault) response {
 		return fault.AwaitApproval.response()
 	}
 	if req.Method != http.MethodPost || req.IdempotencyKey == "" {
-		return s.execute(acct, req, act, fault)
+		answer, _ := s.execute(acct, req, act, fault)
+		return answer
 	}
 
 	s.mu.Lock()
@@ -85,10 +86,14 @@ func (s *Sim) dispatch(req *Request, fault Fault) response {
 	if use == nil {
 		return earlier
 	}
-	answer := s.execute(acct, req, act, fault)
+	answer, failure := s.execute(acct, req, act, fault)
 	s.mu.Lock()
-	use.answer = &answer
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	if s.stores(req, failure) {
+		use.answer = &answer
+	} else {
+		acct.keys.release(use)
+	}
 	return answer
 }
 
@@ -110,18 +115,23 @@ func (s *Sim) prepare(acct *account, req *Request) (action, *Error) {
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
-	return act, s.checkChargeEarly(acct, req)
+	return act, nil
 }
 
-func (s *Sim) execute(acct *account, req *Request, act action, fault Fault) response {
+// execute returns the answer, and the failure that it reports, if any.
+func (s *Sim) execute(acct *account, req *Request, act action, fault Fault) (response, *Error) {
 	if fault.Before != nil {
 		fault.Before()
 	}
 	result, err := s.perform(acct, req, act, fault)
-	if err != nil {
-		return err.response()
+	switch {
+	case err == nil:
+		return response{status: http.StatusOK, body: encode(result), items: listedItems(result)}.executed(), nil
+	case err.early:
+		return err.response(), err
+	default:
+		return err.response().executed(), err
 	}
-	return response{status: http.StatusOK, body: encode(result), items: listedItems(result)}
 }
 
 func (s *Sim) perform(acct *account, req *Request, act action, fault Fault) (object, *Error) {

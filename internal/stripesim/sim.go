@@ -73,7 +73,8 @@ type Sim struct {
 	awaitingApproval       []func()
 	currentPermissionError bool
 	noKeyOnDeleteEvents    bool
-	validatesCharge        bool
+	storesMissing          bool
+	forgetsEmptyUpdates    bool
 }
 
 // New returns an empty account.
@@ -118,6 +119,8 @@ type account struct {
 	noSearch     bool
 	searchLag    time.Duration
 	lowBalance   bool
+	// cancelStopsAll is set by Sim.SetCancelStopsOtherInvoices.
+	cancelStopsAll bool
 
 	customers     table[*customer]
 	charges       table[*charge]

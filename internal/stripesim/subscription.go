@@ -256,10 +256,17 @@ func (a *account) cancelNow(sub *subscription, bill finalBill) {
 	if sub.Status == statusIncomplete {
 		status = statusIncompleteExpired
 	}
-	sub.CancelAtPeriodEnd, sub.CancelAt, sub.CanceledAt, sub.CancelReason = false, time.Time{}, a.clock(), reasonRequested
-	a.end(sub, status, sub.CanceledAt)
+	// An earlier request to end the subscription keeps its canceled_at. Only ended_at dates this one.
+	sub.CanceledAt = cmp.Or(sub.CanceledAt, a.clock())
+	sub.CancelAtPeriodEnd, sub.CancelAt, sub.CancelReason = false, time.Time{}, reasonRequested
+	a.end(sub, status, a.clock())
+	if a.cancelStopsAll {
+		for _, in := range sub.customer.invoices.items {
+			in.NoAutoAdvance = in.NoAutoAdvance || in.Status == statusOpen
+		}
+	}
 	if bill.invoiceNow && (metered || len(pending) > 0) {
-		a.draftInvoice(sub, 0, sub.CanceledAt)
+		a.draftInvoice(sub, 0, sub.EndedAt)
 	}
 }
 
@@ -271,8 +278,6 @@ func (a *account) end(sub *subscription, status string, at time.Time) {
 	if first := sub.invoices.newest(); status == statusIncompleteExpired && first != nil && first.Status == statusOpen {
 		first.Status, first.voided = statusVoid, at
 	}
-	// Stripe stops collecting. Its API reference says so of all the customer's
-	// invoices, and its guide of the subscription's, which is the worst case.
 	for _, in := range sub.invoices.items {
 		in.NoAutoAdvance = true
 	}

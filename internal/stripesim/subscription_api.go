@@ -128,6 +128,8 @@ func (a *account) updateSubscription(c *call) action {
 			return invalid("invalid_canceled_subscription_fields", "", "A canceled subscription can only update its cancellation_details and metadata.")
 		case sub.Status == statusIncomplete && cancelGiven:
 			return invalid("", "", "You cannot update a subscription in `incomplete` status in this way.")
+		case sub.Status == statusPaused && cancel:
+			return invalid("", "", "You cannot set `cancel_at_period_end` on a subscription whose status is `paused`.")
 		case sub.schedule != nil && cancelGiven:
 			return invalid("", "", "The subscription is managed by the subscription schedule `%s`, and updating any cancelation behavior directly is not allowed.", sub.schedule.id)
 		}

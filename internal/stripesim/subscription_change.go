@@ -30,6 +30,15 @@ func (s *Sim) CancelWithComment(id string, atPeriodEnd bool, comment string) {
 	}
 }
 
+// SetCancelStopsOtherInvoices says whether an immediate cancellation stops the
+// collection of all the customer's open invoices, as Stripe's API reference says.
+// At first it stops only the subscription's own, as Stripe's guide says.
+func (s *Sim) SetCancelStopsOtherInvoices(stops bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.main.cancelStopsAll = stops
+}
+
 // ResumeSubscription takes back a pending cancellation as the customer portal
 // does. That clears the cancellation_details, and keeps the metadata.
 func (s *Sim) ResumeSubscription(id string) {
