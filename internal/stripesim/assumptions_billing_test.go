@@ -2,7 +2,9 @@ package stripesim_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/stripe/stripe-go/v79"
@@ -22,6 +24,8 @@ func (a account) checkBilling(t *testing.T) {
 	t.Run("DeleteWithProrateAddsACredit", a.proratedDelete)
 	t.Run("FreeDaysAreATrialThatStartsLater", a.freeDays)
 	t.Run("InvoiceCopiesSubscriptionMetadataAndIsFoundByNumber", a.invoiceReferences)
+	t.Run("InvoicedDowngradeGoesToTheBalance", a.invoicedDowngrade)
+	t.Run("EachPartPaymentNamesItsInvoiceAndACreditNoteCanBeMixed", a.partPayments)
 }
 
 func (a account) invoice(t *testing.T, id string) *stripe.Invoice {
@@ -176,4 +180,50 @@ func (a account) invoiceReferences(t *testing.T) {
 	a.eventually(t, "Search to find the invoice", func() bool {
 		return slices.Contains(searchInvoices(a.api, fmt.Sprintf("number:%q", in.Number)).must(t), in.ID)
 	})
+}
+
+func (a account) invoicedDowngrade(t *testing.T) {
+	sub := a.subscribe(t, "error_if_incomplete")
+	sub = try(a.api.Subscriptions.Update(sub.ID, &stripe.SubscriptionParams{
+		Items:             []*stripe.SubscriptionItemsParams{{ID: &sub.Items.Data[0].ID, Price: a.monthlyPrice(t, 400)}},
+		ProrationBehavior: new("always_invoice"),
+	})).must(t)
+	in := a.invoice(t, sub.LatestInvoice.ID)
+	equal(t, "invoice", fmt.Sprintf("%s %s credit=%t due=%d", in.BillingReason, in.Status, in.Total < 0, in.AmountDue), "subscription_update paid credit=true due=0")
+	equal(t, "balance", try(a.api.Customers.Get(sub.Customer.ID, nil)).must(t).Balance, in.Total)
+	equal(t, "prorations for the rest of the period", each(in.Lines.Data, func(line *stripe.InvoiceLineItem) bool {
+		return line.Proration && line.Type == "invoiceitem" && line.Period.End == sub.CurrentPeriodEnd
+	}), []bool{true, true})
+	equal(t, "billed items", each(a.invoiceItems(t, sub, false), func(item *stripe.InvoiceItem) string { return item.Invoice.ID }), []string{in.ID, in.ID})
+}
+
+func (a account) partPayments(t *testing.T) {
+	customer := a.customer(t, &stripe.CustomerParams{Email: new("assumptions@example.com")})
+	id := try(a.api.Subscriptions.New(&stripe.SubscriptionParams{
+		Customer:         &customer,
+		Items:            []*stripe.SubscriptionItemsParams{{Price: a.monthlyPrice(t, 25000)}},
+		CollectionMethod: new("send_invoice"),
+		DaysUntilDue:     new(int64(30)),
+	})).must(t).LatestInvoice.ID
+	try(a.api.Invoices.FinalizeInvoice(id, nil)).must(t)
+	var charges []string
+	for range 2 {
+		params := payment("pm_card_visa")
+		params.Customer = &customer
+		intent, attach := try(a.api.PaymentIntents.New(params)).must(t), newerVersion()
+		attach.AddExtra("payment_intent", intent.ID)
+		noError(t, a.api.Invoices.B.Call(http.MethodPost, "/v1/invoices/"+id+"/attach_payment", a.api.Invoices.Key, &attach, new(stripe.APIResource)))
+		charges = append(charges, intent.LatestCharge.ID)
+	}
+	for _, charge := range charges {
+		equal(t, "the charge's invoice", rawField(t, try(a.api.Charges.Get(charge, nil)).must(t).LastResponse.RawJSON, "invoice"), strconv.Quote(id))
+	}
+
+	made := try(a.api.CreditNotes.New(&stripe.CreditNoteParams{
+		Params: newerVersion(), Invoice: &id, Amount: new(int64(6000)), CreditAmount: new(int64(1000)), EmailType: new("none"),
+	})).must(t)
+	raw := try(a.api.CreditNotes.Get(made.ID, nil)).must(t).LastResponse.RawJSON
+	equal(t, "credit note", each([]string{"type", "pre_payment_amount", "post_payment_amount"}, func(field string) string {
+		return rawField(t, raw, field)
+	}), []string{`"mixed"`, "5000", "1000"})
 }

@@ -2,9 +2,12 @@ package stripesim_test
 
 import (
 	"crypto/rand"
+	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stripe/stripe-go/v79"
 )
@@ -15,6 +18,67 @@ func (a account) checkCancelling(t *testing.T) {
 	t.Run("DeleteKeepsAnEarlierCanceledAt", a.earlierCanceledAt)
 	t.Run("CommentHolds5000Characters", a.longComment)
 	t.Run("DeleteLeavesTheCustomersOtherInvoicesCollected", a.otherInvoices)
+	t.Run("PausedSubscriptionCannotEndWithItsPeriod", a.pausedPeriodEnd)
+	t.Run("PrebilledSubscriptionSaysSoAndEndsWithItsPeriod", a.prebilledPeriodEnd)
+	t.Run("DeleteWithInvoiceNowBillsUsage", a.billedUsage)
+}
+
+// newerVersion makes a call as a merchant's own, newer code would.
+func newerVersion() stripe.Params {
+	return stripe.Params{Headers: http.Header{"Stripe-Version": {"2026-05-27.dahlia"}}}
+}
+
+func (a account) pausedPeriodEnd(t *testing.T) {
+	id := try(a.api.Subscriptions.New(&stripe.SubscriptionParams{
+		Customer:        new(a.customer(t, &stripe.CustomerParams{})),
+		Items:           []*stripe.SubscriptionItemsParams{{Price: a.monthlyPrice(t, 1000)}},
+		TrialPeriodDays: new(int64(7)),
+		TrialSettings: &stripe.SubscriptionTrialSettingsParams{
+			EndBehavior: &stripe.SubscriptionTrialSettingsEndBehaviorParams{MissingPaymentMethod: new("pause")},
+		},
+	})).must(t).ID
+	try(a.api.Subscriptions.Update(id, &stripe.SubscriptionParams{TrialEndNow: new(true)})).must(t)
+	a.eventually(t, "the pause", func() bool { return try(a.api.Subscriptions.Get(id, nil)).must(t).Status == "paused" })
+	try(a.api.Subscriptions.Update(id, atPeriodEnd())).fails(t, 400, "")
+}
+
+// If billed_until is missing, Stripe behaves as the simulator does with HideBilledUntil.
+func (a account) prebilledPeriodEnd(t *testing.T) {
+	created := try(a.api.Subscriptions.New(&stripe.SubscriptionParams{
+		Params:   newerVersion(), // Its default billing mode is the one that can prebill.
+		Customer: new(a.payer(t, "pm_card_visa")),
+		Items:    []*stripe.SubscriptionItemsParams{{Price: a.monthlyPrice(t, 1000)}},
+	})).must(t)
+	prebill := &stripe.SubscriptionParams{Params: newerVersion(), ProrationBehavior: new("always_invoice")}
+	prebill.AddExtra("billing_schedules[0][bill_until][type]", "timestamp")
+	prebill.AddExtra("billing_schedules[0][bill_until][timestamp]", strconv.FormatInt(time.Unix(created.Created, 0).Add(100*day).Unix(), 10))
+	try(a.api.Subscriptions.Update(created.ID, prebill)).must(t)
+
+	raw := try(a.api.Subscriptions.Get(created.ID, nil)).must(t).LastResponse.RawJSON
+	contains(t, rawField(t, raw, "billing_schedules"), `"computed_timestamp"`)
+	contains(t, rawField(t, raw, "items"), `"billed_until"`)
+	sub := try(a.api.Subscriptions.Update(created.ID, atPeriodEnd())).must(t)
+	equal(t, "cancel_at", sub.CancelAt, sub.CurrentPeriodEnd)
+	equal(t, "it ends within a month", time.Unix(sub.CancelAt, 0).Sub(time.Unix(sub.Created, 0)) <= 31*day, true)
+}
+
+// Stripe's reference says that invoice_now is enough, and its guide that prorate is needed too.
+func (a account) billedUsage(t *testing.T) {
+	price := try(a.api.Prices.New(&stripe.PriceParams{
+		Currency:    new("usd"),
+		UnitAmount:  new(int64(100)),
+		Recurring:   &stripe.PriceRecurringParams{Interval: new("month"), UsageType: new("metered")},
+		ProductData: &stripe.PriceProductDataParams{Name: new("stripe-provider assumptions")},
+	})).must(t)
+	sub := try(a.api.Subscriptions.New(&stripe.SubscriptionParams{
+		Customer: new(a.payer(t, "pm_card_visa")),
+		Items:    []*stripe.SubscriptionItemsParams{{Price: &price.ID}},
+	})).must(t)
+	try(a.api.UsageRecords.New(&stripe.UsageRecordParams{SubscriptionItem: &sub.Items.Data[0].ID, Quantity: new(int64(7))})).must(t)
+	a.pause()
+	try(a.api.Subscriptions.Cancel(sub.ID, &stripe.SubscriptionCancelParams{InvoiceNow: new(true), Prorate: new(false)})).must(t)
+	invoices := drain[stripe.Invoice](a.api.Invoices.List(&stripe.InvoiceListParams{Subscription: &sub.ID})).must(t)
+	equal(t, "the last invoice", invoices[0].Total, 700)
 }
 
 func (a account) earlierCanceledAt(t *testing.T) {

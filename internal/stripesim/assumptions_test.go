@@ -75,24 +75,26 @@ func (a account) check(t *testing.T) {
 	t.Run("EventOfADeleteCarriesItsKey", a.deleteEventKey)
 	t.Run("EventOfAnUpdateCarriesItsKeyAndThePreviousValues", a.updateEventKey)
 	t.Run("SearchFindsChargesByRefundAndCard", a.chargeSearch)
+	t.Run("SearchListsTheNewestFirst", a.searchOrder)
 	t.Run("TransferGroupAloneHoldsNoTransfer", a.emptyTransferGroup)
 	a.checkKeys(t)
 	a.checkCancelling(t)
 	a.checkBilling(t)
 
 	for name, why := range map[string]string{
-		"PartialCaptureOnANewerVersion":  "stripe-go pins the version of the capturing call; the simulator offers both shapes",
-		"MinimumKeyPermissions":          "restricted keys are made in the Dashboard; run the doctor command with one",
-		"AccountWithoutSearch":           "it takes an account in India; the simulator answers 400 without a code",
-		"ApprovalRequired":               "approval rules are made in the Dashboard; the simulator stores nothing under the key",
-		"MixedIntervals":                 "creating them takes a newer API version; the simulator shows and ends at the shortest period",
-		"PermissionForInvoiceItems":      "restricted keys are made in the Dashboard; the simulator can deny them apart from invoices",
-		"CreditNoteWithAutomaticTax":     "it takes a tax registration; the simulator has no tax",
-		"VoidWhileAPaymentIsProcessing":  "it takes a bank debit mandate; the simulator answers 400 without a code",
-		"ConnectedAccountsCopyOfACharge": "it takes a connected account; the simulator lets it be refunded",
-		"ApplicationFeeRefundWithNoFee":  "it takes a connected account; the simulator accepts it on a destination charge",
-		"CompletedCheckoutSessions":      "only a browser completes one; the simulator lists them by the exact email",
-		"LinkShownAsACard":               "only a browser pays with Link; the simulator shows last4 0000",
+		"PartialCaptureOnANewerVersion":   "stripe-go pins the version of the capturing call; the simulator offers both shapes",
+		"MinimumKeyPermissions":           "restricted keys are made in the Dashboard; run the doctor command with one",
+		"AccountWithoutSearch":            "it takes an account in India; the simulator answers 400 without a code",
+		"ApprovalRequired":                "approval rules are made in the Dashboard; the simulator stores nothing under the key",
+		"PeriodEndOfAnUnpaidSubscription": "it takes a Dashboard setting and weeks of retries; the simulator accepts it",
+		"MixedIntervals":                  "creating them takes a newer API version; the simulator shows and ends at the shortest period",
+		"PermissionForInvoiceItems":       "restricted keys are made in the Dashboard; the simulator can deny them apart from invoices",
+		"CreditNoteWithAutomaticTax":      "it takes a tax registration; the simulator has no tax",
+		"VoidWhileAPaymentIsProcessing":   "it takes a bank debit mandate; the simulator answers 400 without a code",
+		"ConnectedAccountsCopyOfACharge":  "it takes a connected account; the simulator lets it be refunded",
+		"ApplicationFeeRefundWithNoFee":   "it takes a connected account; the simulator accepts it on a destination charge",
+		"CompletedCheckoutSessions":       "only a browser completes one; the simulator lists them by the exact email",
+		"LinkShownAsACard":                "only a browser pays with Link; the simulator shows last4 0000",
 	} {
 		t.Run(name, func(t *testing.T) { t.Skip("cannot be provoked through the API: " + why) })
 	}
@@ -326,6 +328,23 @@ func (a account) chargeSearch(t *testing.T) {
 			return slices.Equal(slices.Sorted(slices.Values(found)), slices.Sorted(slices.Values(want)))
 		})
 	}
+}
+
+// Stripe's docs promise no order.
+func (a account) searchOrder(t *testing.T) {
+	params := payment("pm_card_visa")
+	params.Customer = new(a.customer(t, &stripe.CustomerParams{}))
+	var newestFirst, found []string
+	for range 3 {
+		params.IdempotencyKey = new(rand.Text())
+		newestFirst = slices.Insert(newestFirst, 0, a.pay(t, params))
+		a.pause()
+	}
+	a.eventually(t, "Search to find the charges", func() bool {
+		found = searchCharges(a.api, fmt.Sprintf("customer:%q", *params.Customer)).must(t)
+		return len(found) == len(newestFirst)
+	})
+	equal(t, "order", found, newestFirst)
 }
 
 func (a account) emptyTransferGroup(t *testing.T) {

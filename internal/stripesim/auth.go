@@ -26,6 +26,7 @@ var permissionGroups = map[kind]permissionGroup{
 	// Probably part of Invoices at Stripe. It is apart here so that it can be denied alone.
 	kindInvoiceItem:  {"invoice_item", "Invoice Items"},
 	kindItem:         {"subscription", "Subscriptions"},
+	kindLine:         {"invoice", "Invoices"},
 	kindPrice:        {"plan", "Prices"},
 	kindProduct:      {"product", "Products"},
 	kindRefund:       {"charge", "Charges and Refunds"},

@@ -46,7 +46,7 @@ func (s *Sim) SetPaymentStatus(customerID, status string) {
 // Unpaid says why a renewal has not been paid.
 type Unpaid int
 
-// Stripe goes on to collect the first three by itself.
+// Stripe goes on to collect the first three, and the last, by itself.
 const (
 	Drafted    Unpaid = iota // a draft, finalized and charged in an hour
 	Declined                 // open and retried in three days; the subscription is past_due
@@ -54,6 +54,7 @@ const (
 	GivenUp                  // open with no retry left; the subscription is unpaid
 	Sent                     // open, sent to the customer and not yet due
 	SentAndDue               // the same, past its due date; the subscription is past_due
+	Finalized                // open and not yet tried; charged in an hour
 )
 
 // AddUnpaidRenewal adds the invoice of a subscription's current period, changes the
@@ -66,7 +67,7 @@ func (s *Sim) AddUnpaidRenewal(subscriptionID string, why Unpaid) string {
 	spec := Invoice{Subscription: sub.id, Created: sub.PeriodStart, Status: statusOpen}
 	status, attempt := sub.Status, ""
 	switch why {
-	case Drafted:
+	case Drafted, Finalized:
 		spec.Status, spec.Created = statusDraft, a.clock()
 	case Declined:
 		status, attempt = statusPastDue, statusFailed
@@ -81,6 +82,9 @@ func (s *Sim) AddUnpaidRenewal(subscriptionID string, why Unpaid) string {
 	}
 	a.setStatus(sub, status, a.clock())
 	in := a.addInvoice(spec)
+	if why == Finalized {
+		a.finalizeEarly(in)
+	}
 	if attempt != "" {
 		a.chargeInvoice(in, attempt, in.Created)
 	}
@@ -112,7 +116,7 @@ func (a *account) nextBillingStep(c *customer) (next billingStep) {
 func (a *account) invoiceStep(in *invoice) billingStep {
 	switch sub := in.subscription; {
 	case in.Status == statusDraft && !in.NoAutoAdvance:
-		return billingStep{in.Created.Add(draftLifetime), func(at time.Time) { a.finalize(in, at) }}
+		return billingStep{in.Created.Add(draftLifetime), func(at time.Time) { a.finalize(in, at, at) }}
 	case !in.nextAttempt().IsZero():
 		return billingStep{in.NextAttempt, func(at time.Time) { a.collect(in, at) }}
 	case in.Status == statusOpen && !in.DueDate.IsZero() && sub != nil && sub.Status == statusActive && sub.latestFinalized() == in:
@@ -133,21 +137,14 @@ func (a *account) subscriptionStep(sub *subscription) billingStep {
 	case sub.Status == statusPaused:
 		return billingStep{}
 	default:
-		return billingStep{sub.PeriodEnd, func(at time.Time) { a.renew(sub, at) }}
+		return billingStep{sub.PeriodEnd, func(at time.Time) { a.renew(sub, reasonCycle, at) }}
 	}
 }
 
 // renew begins the next period, and returns its draft invoice.
-func (a *account) renew(sub *subscription, at time.Time) (in *invoice) {
+func (a *account) renew(sub *subscription, reason string, at time.Time) (in *invoice) {
 	a.update(sub, at, func() {
-		var amount int64
-		for _, i := range sub.items {
-			// An item with a longer interval is billed only when its own period ends.
-			start, _ := i.price.periodAt(sub.anchor(), at)
-			if !i.price.Metered && (i.price.sameInterval(sub.plan()) || start.After(sub.PeriodStart)) {
-				amount += i.amount()
-			}
-		}
+		usage, previousStart := sub.takeUsage(at), sub.PeriodStart
 		start, end := sub.plan().periodAt(sub.anchor(), at)
 		if !start.Equal(at) {
 			end = sub.plan().shift(at, 1)
@@ -156,7 +153,7 @@ func (a *account) renew(sub *subscription, at time.Time) (in *invoice) {
 		if sub.Status == statusTrialing {
 			sub.Status = statusActive
 		}
-		in = a.draftInvoice(sub, amount, at)
+		in = a.draftInvoice(sub, reason, append(sub.aheadLines(previousStart), usage...), at)
 	})
 	return in
 }
@@ -166,47 +163,56 @@ func (a *account) endAsPlanned(sub *subscription, at time.Time) {
 	sub.CanceledAt = cmp.Or(sub.CanceledAt, at)
 	a.end(sub, statusCanceled, at)
 	if sub.usage != 0 || len(sub.pendingItems()) > 0 {
-		a.draftInvoice(sub, 0, at)
+		a.draftInvoice(sub, reasonCycle, sub.takeUsage(at), at)
 	}
 }
 
-// draftInvoice bills amount, with the subscription's usage and pending items.
-func (a *account) draftInvoice(sub *subscription, amount int64, at time.Time) *invoice {
+// draftInvoice bills the lines, with the subscription's pending items.
+func (a *account) draftInvoice(sub *subscription, reason string, lines []periodLine, at time.Time) *invoice {
 	pending := sub.pendingItems()
-	amount, sub.usage = amount+sub.usage, 0
+	var amount int64
+	for _, line := range lines {
+		amount += line.amount
+	}
 	for _, item := range pending {
 		amount += item.Amount
 	}
-	in := a.addInvoice(Invoice{Subscription: sub.id, Created: at, Status: statusDraft, Amount: amount, Free: amount == 0})
+	in := a.addInvoice(Invoice{Subscription: sub.id, BillingReason: reason, Created: at, Status: statusDraft, Amount: amount, Free: amount == 0})
+	in.lines = lines
 	in.NoAutoAdvance = sub.Status == statusUnpaid || sub.PauseCollection == "keep_as_draft"
 	for _, item := range pending {
 		item.invoice, item.Invoice = in, in.id
+		in.items.add(item)
 	}
+	emit(a, "invoice.created", in, at, nil)
 	return in
 }
 
-// finalize settles what it can against the customer's balance, and collects the rest.
-func (a *account) finalize(in *invoice, at time.Time) {
-	in.Status, in.finalized = statusOpen, at
-	in.assignNumber()
-	in.startingBalance = in.customer.Balance
-	in.CreditApplied = in.Amount - max(in.Amount+in.startingBalance, 0)
-	in.customer.Balance += in.CreditApplied
-
+// finalize settles what it can against the customer's balance, to which a negative
+// total is added. It collects the rest at firstAttempt.
+func (a *account) finalize(in *invoice, at, firstAttempt time.Time) {
 	sub := in.subscription
-	if sub != nil {
-		in.subscriptionMetadata = sub.Metadata
-	}
+	a.updateInvoice(in, at, func() {
+		in.Status, in.finalized, in.NextAttempt = statusOpen, at, firstAttempt
+		in.assignNumber()
+		in.startingBalance = in.customer.Balance
+		in.CreditApplied = in.Amount - max(in.Amount+in.startingBalance, 0)
+		if sub != nil {
+			in.subscriptionMetadata = sub.Metadata
+		}
+	}, "invoice.finalized")
+	a.addToBalance(in.customer, in.CreditApplied, at)
+
 	switch {
 	case sub != nil && sub.PauseCollection == statusVoid:
 		a.void(in, at)
 	case in.amountDue() == 0:
 		a.markPaid(in, at)
 	case sub != nil && sub.PauseCollection == "mark_uncollectible":
-		in.Status = statusUncollectible
+		a.updateInvoice(in, at, func() { in.Status = statusUncollectible }, "invoice.marked_uncollectible")
 	case sub != nil && sub.SendInvoice:
-		in.DueDate = at.Add(paymentTerms)
-	default:
+		a.updateInvoice(in, at, func() { in.DueDate = at.Add(paymentTerms) }, "invoice.sent")
+	case !firstAttempt.After(at):
 		a.collect(in, at)
 	}
 }
@@ -240,9 +246,11 @@ func (a *account) applyPayment(in *invoice, at time.Time) {
 		a.markPaid(in, at)
 	case statusFailed:
 		status := statusPastDue
-		if in.NextAttempt = at.Add(retryInterval); in.AttemptCount >= maxAttempts {
-			status, in.NextAttempt = statusUnpaid, time.Time{}
+		next := at.Add(retryInterval)
+		if in.AttemptCount >= maxAttempts {
+			status, next = statusUnpaid, time.Time{}
 		}
+		a.updateInvoice(in, at, func() { in.NextAttempt = next }, "invoice.payment_failed")
 		if sub := in.subscription; sub != nil && sub.Status != statusIncomplete && (sub.latestFinalized() == in || status == statusUnpaid) {
 			a.setStatus(sub, status, at)
 		}
@@ -250,7 +258,7 @@ func (a *account) applyPayment(in *invoice, at time.Time) {
 }
 
 func (a *account) markPaid(in *invoice, at time.Time) {
-	in.Status, in.paid = statusPaid, at
+	a.updateInvoice(in, at, func() { in.Status, in.paid = statusPaid, at }, "invoice.paid", "invoice.payment_succeeded")
 	if sub := in.subscription; sub != nil && sub.latestFinalized() == in && (sub.overdue() || sub.Status == statusIncomplete) {
 		a.setStatus(sub, statusActive, at)
 	}
@@ -261,8 +269,8 @@ func (a *account) markPaid(in *invoice, at time.Time) {
 func (a *account) void(in *invoice, at time.Time) {
 	sub := in.subscription
 	latest := sub != nil && sub.latestFinalized() == in
-	in.Status, in.voided = statusVoid, at
-	in.customer.Balance -= in.CreditApplied
+	a.markVoid(in, at)
+	a.addToBalance(in.customer, -in.CreditApplied, at)
 	switch {
 	case latest && sub.Status == statusIncomplete:
 		a.end(sub, statusIncompleteExpired, at)
@@ -271,6 +279,10 @@ func (a *account) void(in *invoice, at time.Time) {
 			a.setStatus(sub, statusActive, at)
 		}
 	}
+}
+
+func (a *account) markVoid(in *invoice, at time.Time) {
+	a.updateInvoice(in, at, func() { in.Status, in.voided = statusVoid, at }, "invoice.voided")
 }
 
 func (a *account) setStatus(sub *subscription, status string, at time.Time) {

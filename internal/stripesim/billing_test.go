@@ -80,6 +80,7 @@ func TestSim_AddUnpaidRenewal(t *testing.T) {
 	t.Parallel()
 	for why, want := range map[stripesim.Unpaid][]string{
 		stripesim.Drafted:    {"active", "draft attempts=0 auto_advance=true retry=true", "active", "paid"},
+		stripesim.Finalized:  {"active", "open attempts=0 auto_advance=true retry=true", "active", "paid"},
 		stripesim.Declined:   {"past_due", "open attempts=1 auto_advance=true retry=true", "active", "paid"},
 		stripesim.Processing: {"active", "open attempts=1 auto_advance=true retry=false", "active", "open"},
 		stripesim.GivenUp:    {"unpaid", "open attempts=4 auto_advance=false retry=false", "unpaid", "open"},

@@ -134,6 +134,7 @@ func (a *account) createPrice(c *call) action {
 		Nickname: c.text("nickname"),
 		Currency: strings.ToLower(c.text("currency")),
 		Interval: c.enum("recurring[interval]", "day", "week", "month", "year"),
+		Metered:  c.enum("recurring[usage_type]", "licensed", "metered") == "metered",
 	}
 	spec.Amount, _ = c.integer("unit_amount", 0)
 	spec.Free = spec.Amount == 0

@@ -107,8 +107,9 @@ func (a *account) addCreditNote(spec CreditNote) (*creditNote, *Error) {
 	note.record = a.newRecord("cn", spec.ID, note.Created)
 	note.ID, note.number = note.id, fmt.Sprintf("%s-CN-%02d", in.Number, len(in.creditNotes.items)+1)
 	a.creditNotes.insert(note)
-	in.creditNotes.add(note)
-	in.customer.Balance -= note.CreditAmount
+	emit(a, "credit_note.created", note, note.Created, nil)
+	a.updateInvoice(in, note.Created, func() { in.creditNotes.add(note) })
+	a.addToBalance(in.customer, -note.CreditAmount, note.Created)
 	if note.prePayment > 0 && in.amountRemaining() == 0 {
 		a.markPaid(in, note.Created)
 	}
@@ -203,7 +204,8 @@ func (a *account) voidNote(note *creditNote) *Error {
 	if note.Voided || note.invoice.Status != statusOpen {
 		return invalid("", "", "Only an issued credit note of an open invoice can be voided.")
 	}
-	note.Voided, note.voided = true, a.clock()
+	a.updateInvoice(note.invoice, a.clock(), func() { note.Voided, note.voided = true, a.clock() })
+	emit(a, "credit_note.voided", note, a.clock(), nil)
 	return nil
 }
 

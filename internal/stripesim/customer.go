@@ -83,6 +83,12 @@ func (a *account) addCustomer(spec Customer) *customer {
 	return c
 }
 
+func (a *account) addToBalance(c *customer, amount int64, at time.Time) {
+	before := c.wire(nil)
+	c.Balance += amount
+	emit(a, "customer.updated", c, at, before)
+}
+
 func (a *account) removeCustomer(c *customer) {
 	c.deleted = a.clock()
 	for _, sub := range c.subscriptions.all() {

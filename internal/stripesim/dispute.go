@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+const inquiryPrefix = "warning_"
+
 // Dispute describes a dispute. Only Charge is required: the rest defaults to a
 // chargeback of the whole charge, opened now.
 type Dispute struct {
@@ -26,30 +28,60 @@ type dispute struct {
 	charge *charge
 }
 
-// AddDispute adds a dispute and returns its id.
+// AddDispute adds a dispute, even of a refunded charge, and returns its id. One with
+// a later status emits the events of its opening too.
 func (s *Sim) AddDispute(spec Dispute) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.main
 	c := a.charges.must(spec.Charge)
 	spec.Amount = cmp.Or(spec.Amount, c.Amount)
-	spec.Status = cmp.Or(spec.Status, "needs_response")
 	spec.Reason = cmp.Or(spec.Reason, "fraudulent")
-	d := &dispute{record: a.newRecord("du", spec.ID, a.orNow(spec.Created)), Dispute: spec, charge: c}
+	spec.Created = a.orNow(spec.Created)
+	d := &dispute{record: a.newRecord("du", spec.ID, spec.Created), Dispute: spec, charge: c}
+	d.Status = "needs_response"
+	if strings.HasPrefix(spec.Status, inquiryPrefix) {
+		d.Status = inquiryPrefix + d.Status
+	}
 	a.disputes.insert(d)
 	c.disputes.add(d)
+	emit(a, "charge.dispute.created", d, d.Created, nil)
+	if !d.allowsRefund() {
+		emit(a, "charge.dispute.funds_withdrawn", d, d.Created, nil)
+	}
+	a.moveDispute(d, cmp.Or(spec.Status, d.Status), d.Created)
 	return d.id
 }
 
-// SetDisputeStatus moves a dispute to another status.
+// SetDisputeStatus moves a dispute to another status, now. It is closed by won, lost
+// or warning_closed, and an inquiry becomes a chargeback by needs_response.
 func (s *Sim) SetDisputeStatus(id, status string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.main.disputes.must(id).Status = status
+	s.main.moveDispute(s.main.disputes.must(id), status, s.main.clock())
+}
+
+func (a *account) moveDispute(d *dispute, status string, at time.Time) {
+	if status == d.Status {
+		return
+	}
+	before, wasWithdrawn := d.wire(nil), !d.allowsRefund()
+	d.Status = status
+	if status == "won" || status == "lost" || status == "warning_closed" {
+		emit(a, "charge.dispute.closed", d, at, nil)
+	} else {
+		emit(a, "charge.dispute.updated", d, at, before)
+	}
+	switch withdrawn := !d.allowsRefund(); {
+	case withdrawn && !wasWithdrawn:
+		emit(a, "charge.dispute.funds_withdrawn", d, at, nil)
+	case wasWithdrawn && !withdrawn:
+		emit(a, "charge.dispute.funds_reinstated", d, at, nil)
+	}
 }
 
 func (d *dispute) allowsRefund() bool {
-	return d.Status == "won" || strings.HasPrefix(d.Status, "warning_")
+	return d.Status == "won" || strings.HasPrefix(d.Status, inquiryPrefix)
 }
 
 // disputed stays true once a dispute has closed.

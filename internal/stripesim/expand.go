@@ -16,6 +16,7 @@ const (
 	kindInvoice      kind = "invoice"
 	kindInvoiceItem  kind = "invoiceitem"
 	kindItem         kind = "subscription_item"
+	kindLine         kind = "line_item"
 	kindPrice        kind = "price"
 	kindProduct      kind = "product"
 	kindRefund       kind = "refund"

@@ -32,6 +32,7 @@ type Invoice struct {
 	// BillingReason defaults to subscription_cycle with a subscription, else to manual.
 	BillingReason string
 	// Amount and Currency default to the charge's, else to the subscription's.
+	// With neither, Currency defaults to the customer's.
 	Amount   int64
 	Currency string
 	Number   string
@@ -62,6 +63,8 @@ type invoice struct {
 	subscription *subscription
 	charge       *charge
 	creditNotes  timeline[*creditNote]
+	lines        []periodLine
+	items        timeline[*invoiceItem]
 
 	finalized, paid, voided time.Time
 	startingBalance         int64
@@ -69,7 +72,7 @@ type invoice struct {
 	subscriptionMetadata    map[string]string // as it was at finalization
 }
 
-// AddInvoice adds an invoice and returns its id.
+// AddInvoice adds an invoice and returns its id. Only its charge emits an event.
 func (s *Sim) AddInvoice(in Invoice) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -140,7 +143,7 @@ func (a *account) addInvoice(spec Invoice) *invoice {
 		in.subscriptionMetadata = sub.Metadata
 	} else {
 		in.BillingReason = cmp.Or(in.BillingReason, "manual")
-		in.defaultTo("", defaultAmount, defaultCurrency)
+		in.defaultTo("", defaultAmount, cmp.Or(a.customers.must(in.Customer).Currency, defaultCurrency))
 	}
 	if in.Free {
 		in.Amount = 0
@@ -157,6 +160,7 @@ func (a *account) addInvoice(spec Invoice) *invoice {
 	in.customer.invoices.add(in)
 	if in.subscription != nil {
 		in.subscription.invoices.add(in)
+		in.lines = in.subscription.seededLines(in)
 	}
 	if attempt != nil {
 		in.attach(attempt)

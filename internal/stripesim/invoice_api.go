@@ -26,6 +26,29 @@ func (a *account) listInvoices(c *call) action {
 
 func (a *account) voidInvoice(c *call) action { return a.invoices.with(c, a.voidIfAllowed) }
 
+func (a *account) finalizeInvoice(c *call) action {
+	return a.invoices.with(c, func(in *invoice) *Error {
+		if in.Status != statusDraft {
+			return invalid("", "", "This invoice is already finalized.")
+		}
+		a.finalizeEarly(in)
+		return nil
+	})
+}
+
+// attachPayment is an endpoint of API 2025-05-28 and later.
+func (a *account) attachPayment(c *call) action {
+	c.require("payment_intent")
+	intentID := c.text("payment_intent")
+	return a.invoices.with(c, func(in *invoice) *Error {
+		payment, err := a.intents.named("payment_intent", intentID)
+		if err != nil {
+			return err
+		}
+		return a.applyPart(in, payment.charge)
+	})
+}
+
 func (a *account) voidIfAllowed(in *invoice) *Error {
 	switch {
 	case in.Status != statusOpen && in.Status != statusUncollectible:
@@ -83,17 +106,8 @@ type wireTransitions struct {
 	VoidedAt    *int64 `json:"voided_at"`
 }
 
-type wireLine struct {
-	ID     string `json:"id"`
-	Object string `json:"object"`
-	wireMoney
-	Period       wirePeriod `json:"period"`
-	Price        object     `json:"price"`
-	Subscription *string    `json:"subscription"`
-	Type         string     `json:"type"`
-}
-
 func (in *invoice) wire(e expansion) object {
+	lines := in.wireLines()
 	w := wireInvoice{
 		wireHeader:          in.header(kindInvoice),
 		AmountDue:           in.amountDue(),
@@ -108,7 +122,7 @@ func (in *invoice) wire(e expansion) object {
 		Currency:            in.Currency,
 		Customer:            link(in.customer, e, "customer"),
 		DueDate:             unixOrNull(in.DueDate),
-		Lines:               embeddedList("/v1/invoices/"+in.id+"/lines", []object{in.wireLine()}, 1),
+		Lines:               embeddedList("/v1/invoices/"+in.id+"/lines", firstLines(lines, defaultPageSize), len(lines)),
 		Livemode:            in.live,
 		Metadata:            in.Metadata,
 		NextPaymentAttempt:  unixOrNull(in.nextAttempt()),
@@ -150,21 +164,6 @@ func (in *invoice) wire(e expansion) object {
 		w.PeriodStart = min(w.PeriodStart, in.created)
 	}
 	return w
-}
-
-func (in *invoice) wireLine() wireLine {
-	line := wireLine{
-		ID:        in.relatedID("il"),
-		Object:    "line_item",
-		wireMoney: wireMoney{in.Amount, in.Currency},
-		Period:    wirePeriod{in.created, in.created},
-		Type:      "invoiceitem",
-	}
-	if sub := in.subscription; sub != nil {
-		line.Period.End = sub.plan().shift(in.Created, 1).Unix()
-		line.Price, line.Subscription, line.Type = sub.plan().wire(nil), new(sub.id), "subscription"
-	}
-	return line
 }
 
 func collectionMethod(sent bool) string {

@@ -1,6 +1,17 @@
 package stripesim
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
+
+// FinalizeInvoice finalizes a draft now, and does not try to collect it yet.
+// [Sim.RunBilling] makes the first attempt an hour later.
+func (s *Sim) FinalizeInvoice(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.main.finalizeEarly(s.main.invoiceIn(statusDraft, id))
+}
 
 // PayInvoice pays what is owed on an open invoice now, as the customer does on its
 // page, and returns the charge's id.
@@ -39,13 +50,25 @@ func (a *account) invoiceIn(status, id string) *invoice {
 	return in
 }
 
+func (a *account) finalizeEarly(in *invoice) { a.finalize(in, a.clock(), a.clock().Add(draftLifetime)) }
+
+// updateInvoice applies change, and emits invoice.updated and then the named events.
+func (a *account) updateInvoice(in *invoice, at time.Time, change func(), events ...string) {
+	before := in.wire(nil)
+	change()
+	emit(a, "invoice.updated", in, at, before)
+	for _, name := range events {
+		emit(a, name, in, at, nil)
+	}
+}
+
 // applyPart counts a payment that was made apart from an invoice towards it.
 func (a *account) applyPart(in *invoice, payment *charge) *Error {
 	if in.Status != statusOpen || payment.Status != statusSucceeded || payment.invoice != nil || payment.Amount > in.amountRemaining() {
 		return invalid("", "payment_intent", "The payment cannot be applied to invoice %s.", in.id)
 	}
 	in.attach(payment)
-	in.paidInPart += payment.Amount
+	a.updateInvoice(in, a.clock(), func() { in.paidInPart += payment.Amount })
 	if in.amountRemaining() == 0 {
 		a.markPaid(in, a.clock())
 	}

@@ -13,9 +13,14 @@ type InvoiceItem struct {
 	Customer     string
 	Subscription string
 	Amount       int64
-	Currency     string // defaults to the subscription's
+	Currency     string // defaults to the subscription's, else to the customer's
 	Proration    bool
-	// Invoice is the invoice that billed the item. Without one it is pending.
+	// PeriodStart and PeriodEnd default to Created, but a proration ends with its
+	// subscription's current period.
+	PeriodStart time.Time
+	PeriodEnd   time.Time
+	// Invoice is the invoice that billed the item, and whose Amount includes it.
+	// Without one the item is pending.
 	Invoice string
 }
 
@@ -26,13 +31,16 @@ type invoiceItem struct {
 	subscription *subscription
 	invoice      *invoice
 	deleted      bool
+	// source and price are what a proration is for.
+	source *item
+	price  *price
 }
 
 // AddInvoiceItem adds an invoice item and returns its id.
 func (s *Sim) AddInvoiceItem(item InvoiceItem) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.main.addInvoiceItem(item).id
+	return s.main.addInvoiceItem(item, nil).id
 }
 
 // InvoiceItems returns a customer's invoice items, oldest first, without those
@@ -49,32 +57,36 @@ func (s *Sim) InvoiceItems(customerID string) []InvoiceItem {
 	return items
 }
 
-// AddUsage adds an amount of metered usage for a subscription's next invoice.
-func (s *Sim) AddUsage(subscriptionID string, amount int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.main.mustBeLive(subscriptionID).usage += amount
-}
-
-func (a *account) addInvoiceItem(spec InvoiceItem) *invoiceItem {
+func (a *account) addInvoiceItem(spec InvoiceItem, source *item) *invoiceItem {
 	item := &invoiceItem{InvoiceItem: spec, subscription: a.subscriptions.optional(spec.Subscription), invoice: a.invoices.optional(spec.Invoice)}
 	if sub := item.subscription; sub != nil {
 		item.Customer, item.Currency = sub.Customer, cmp.Or(item.Currency, sub.Currency)
 	}
 	item.customer = a.customers.must(item.Customer)
-	item.Created, item.Currency = a.orNow(item.Created), cmp.Or(item.Currency, defaultCurrency)
+	item.Created, item.Currency = a.orNow(item.Created), cmp.Or(item.Currency, item.customer.Currency, defaultCurrency)
+	item.PeriodStart = cmp.Or(item.PeriodStart, item.Created)
+	if sub := item.subscription; sub != nil && item.Proration {
+		item.source = cmp.Or(source, sub.planItem())
+		item.price, item.PeriodEnd = item.source.price, cmp.Or(item.PeriodEnd, sub.PeriodEnd)
+	}
+	item.PeriodEnd = cmp.Or(item.PeriodEnd, item.PeriodStart)
 	item.record = a.newRecord("ii", item.ID, item.Created)
 	item.ID = item.id
 	a.invoiceItems.insert(item)
 	item.customer.invoiceItems.add(item)
+	if item.invoice != nil {
+		item.invoice.items.add(item)
+	}
+	emit(a, "invoiceitem.created", item, item.Created, nil)
 	return item
 }
 
 // prorate adds a pending item for the share of amount that the rest of the period is.
-func (a *account) prorate(sub *subscription, amount int64) {
+func (a *account) prorate(sub *subscription, source *item, amount int64) {
 	left, whole := sub.PeriodEnd.Unix()-a.clock().Unix(), sub.PeriodEnd.Unix()-sub.PeriodStart.Unix()
 	if sub.Status != statusTrialing && left > 0 && amount != 0 {
-		a.addInvoiceItem(InvoiceItem{Subscription: sub.id, Amount: amount * left / whole, Proration: true})
+		share := amount * left / whole
+		a.addInvoiceItem(InvoiceItem{Subscription: sub.id, Amount: share - share%amountStep(sub.Currency), Proration: true}, source)
 	}
 }
 
@@ -117,27 +129,41 @@ type wireInvoiceItem struct {
 	ID     string `json:"id"`
 	Object kind   `json:"object"`
 	wireMoney
-	Customer     expandable `json:"customer"`
-	Date         int64      `json:"date"`
-	Invoice      expandable `json:"invoice"`
-	Livemode     bool       `json:"livemode"`
-	Metadata     struct{}   `json:"metadata"`
-	Proration    bool       `json:"proration"`
-	Quantity     int64      `json:"quantity"`
-	Subscription expandable `json:"subscription"`
+	Customer         expandable `json:"customer"`
+	Date             int64      `json:"date"`
+	Invoice          expandable `json:"invoice"`
+	Livemode         bool       `json:"livemode"`
+	Metadata         struct{}   `json:"metadata"`
+	Period           wirePeriod `json:"period"`
+	Price            object     `json:"price"`
+	Proration        bool       `json:"proration"`
+	Quantity         int64      `json:"quantity"`
+	Subscription     expandable `json:"subscription"`
+	SubscriptionItem string     `json:"subscription_item,omitempty"`
+}
+
+func (i *invoiceItem) wireSource() (subscriptionItem string, price object) {
+	if i.source == nil {
+		return "", nil
+	}
+	return i.source.id, i.price.wire(nil)
 }
 
 func (i *invoiceItem) wire(e expansion) object {
+	subscriptionItem, price := i.wireSource()
 	return wireInvoiceItem{
-		ID:           i.id,
-		Object:       kindInvoiceItem,
-		wireMoney:    wireMoney{i.Amount, i.Currency},
-		Customer:     link(i.customer, e, "customer"),
-		Date:         i.created,
-		Invoice:      link(i.invoice, e, "invoice"),
-		Livemode:     i.live,
-		Proration:    i.Proration,
-		Quantity:     1,
-		Subscription: link(i.subscription, e, "subscription"),
+		ID:               i.id,
+		Object:           kindInvoiceItem,
+		wireMoney:        wireMoney{i.Amount, i.Currency},
+		Customer:         link(i.customer, e, "customer"),
+		Date:             i.created,
+		Invoice:          link(i.invoice, e, "invoice"),
+		Livemode:         i.live,
+		Period:           wirePeriod{i.PeriodStart.Unix(), i.PeriodEnd.Unix()},
+		Price:            price,
+		Proration:        i.Proration,
+		Quantity:         1,
+		Subscription:     link(i.subscription, e, "subscription"),
+		SubscriptionItem: subscriptionItem,
 	}
 }

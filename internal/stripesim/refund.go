@@ -3,6 +3,7 @@ package stripesim
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -60,6 +61,23 @@ func (s *Sim) SetRefundStatus(id, status string) {
 	s.main.moveRefund(s.main.refunds.must(id), status, s.main.clock())
 }
 
+// FailRefund fails a refund now with this failure_reason, even one that had succeeded.
+func (s *Sim) FailRefund(id, reason string) { s.endRefund(id, statusFailed, reason) }
+
+// CancelRefund cancels a refund now with this failure_reason, by default merchant_request.
+func (s *Sim) CancelRefund(id, reason string) { s.endRefund(id, statusCanceled, reason) }
+
+func (s *Sim) endRefund(id, status, reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.main.refunds.must(id)
+	if failedOrCanceled(r.Status) {
+		panic("stripesim: refund " + r.id + " is " + r.Status + ", which is final")
+	}
+	r.FailureReason = reason
+	s.main.moveRefund(r, status, s.main.clock())
+}
+
 // SetNextRefundStatus sets the status in which the API's refunds of a charge start
 // from now on. An empty status leaves it to the payment method again.
 func (s *Sim) SetNextRefundStatus(chargeID, status string) {
@@ -113,9 +131,13 @@ func (a *account) addRefund(c *charge, spec Refund) *refund {
 		spec.Status = statusPending
 	}
 	spec.Amount = cmp.Or(spec.Amount, c.remainder())
+	before := c.wire(nil)
 	r := a.insertRefund(c, spec)
 	r.transaction = a.book("refund", r.id, c, -r.Amount, r.Created)
-	emit(a, "charge.refunded", c, r.Created, nil)
+	emit(a, "charge.refunded", c, r.Created, before)
+	if slices.Contains(a.refundEvents, "refund.created") {
+		emit(a, "refund.created", r, r.Created, nil)
+	}
 	a.moveRefund(r, final, a.orNow(cmp.Or(spec.FailedAt, r.Created)))
 	return r
 }
@@ -155,9 +177,11 @@ func (a *account) moveRefund(r *refund, status string, at time.Time) {
 
 func (a *account) emitRefundChange(r *refund, before object, failed bool, at time.Time) {
 	for _, name := range a.refundEvents {
-		if name != "refund.failed" {
+		switch {
+		case name == "refund.created":
+		case name != "refund.failed":
 			emit(a, name, r, at, before)
-		} else if failed {
+		case failed:
 			emit(a, name, r, at, nil)
 		}
 	}

@@ -100,15 +100,22 @@ func checkRefundAmount(c *charge, amount int64) *Error {
 	return nil
 }
 
-// checkAmount applies the rules that a currency sets for any amount.
-func checkAmount(amount int64, currency string) *Error {
-	step, limit := int64(1), int64(99_999_999)
+// amountStep is the number that every amount in a currency is a multiple of.
+func amountStep(currency string) int64 {
 	switch currency {
 	case "bhd", "jod", "kwd", "omr", "tnd":
-		step = 10
+		return 10
 	case "isk", "ugx":
-		step = 100
-	case "cop", "idr":
+		return 100
+	default:
+		return 1
+	}
+}
+
+// checkAmount applies the rules that a currency sets for any amount.
+func checkAmount(amount int64, currency string) *Error {
+	step, limit := amountStep(currency), int64(99_999_999)
+	if currency == "cop" || currency == "idr" {
 		limit = 999_999_999_999
 	}
 	if amount > limit {

@@ -49,10 +49,13 @@ var routes = map[string]route{
 
 	"GET /v1/invoiceitems": {many(kindInvoiceItem), (*account).listInvoiceItems},
 
-	"GET /v1/invoices":            {many(kindInvoice), (*account).listInvoices},
-	"GET /v1/invoices/search":     {many(kindInvoice), (*account).searchInvoices},
-	"GET /v1/invoices/{id}":       {one(kindInvoice), func(a *account, c *call) action { return a.invoices.retrieve(c) }},
-	"POST /v1/invoices/{id}/void": {one(kindInvoice), (*account).voidInvoice},
+	"GET /v1/invoices":                      {many(kindInvoice), (*account).listInvoices},
+	"GET /v1/invoices/search":               {many(kindInvoice), (*account).searchInvoices},
+	"GET /v1/invoices/{id}":                 {one(kindInvoice), func(a *account, c *call) action { return a.invoices.retrieve(c) }},
+	"GET /v1/invoices/{id}/lines":           {many(kindLine), (*account).listLines},
+	"POST /v1/invoices/{id}/attach_payment": {one(kindInvoice), (*account).attachPayment},
+	"POST /v1/invoices/{id}/finalize":       {one(kindInvoice), (*account).finalizeInvoice},
+	"POST /v1/invoices/{id}/void":           {one(kindInvoice), (*account).voidInvoice},
 
 	"GET /v1/payment_intents":               {many(kindIntent), func(a *account, c *call) action { return a.intents.listAll(c) }},
 	"POST /v1/payment_intents":              {one(kindIntent), (*account).createIntent},
@@ -71,6 +74,8 @@ var routes = map[string]route{
 	"GET /v1/refunds":      {many(kindRefund), (*account).listRefunds},
 	"POST /v1/refunds":     {one(kindRefund), (*account).createRefund},
 	"GET /v1/refunds/{id}": {one(kindRefund), func(a *account, c *call) action { return a.refunds.retrieve(c) }},
+
+	"POST /v1/subscription_items/{id}/usage_records": {one(kindItem), (*account).recordUsage},
 
 	"GET /v1/subscription_schedules/{id}":          {one(kindSchedule), func(a *account, c *call) action { return a.schedules.retrieve(c) }},
 	"POST /v1/subscription_schedules/{id}/release": {one(kindSchedule), (*account).releaseSchedule},

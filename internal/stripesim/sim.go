@@ -45,9 +45,9 @@ type Options struct {
 	Slow bool
 	// NoSearch makes every Search call a 400, as for a merchant in India.
 	NoSearch bool
-	// RefundEvents names the events that report a change to a refund, among
-	// charge.refund.updated, refund.updated and refund.failed. Nil means the
-	// first alone; an empty slice means none.
+	// RefundEvents names the events that report a refund, among charge.refund.updated,
+	// refund.created, refund.updated and refund.failed. Nil means the first alone;
+	// an empty slice means none.
 	RefundEvents []string
 	// NoRequestLog keeps [Sim.Requests] empty, so that a long run does not grow.
 	NoRequestLog bool

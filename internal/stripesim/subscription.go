@@ -50,6 +50,11 @@ type Subscription struct {
 	SendInvoice bool
 	// PauseCollection is keep_as_draft, mark_uncollectible or void.
 	PauseCollection string
+	// BilledUntil is the end of what was prebilled; see [Sim.Prebill].
+	BilledUntil time.Time
+	// HideBilledUntil leaves billed_until off the items, so that only billing_schedules
+	// shows prebilling. Nobody has confirmed which of them reaches this API version.
+	HideBilledUntil bool
 
 	CancelAtPeriodEnd bool
 	CancelAt          time.Time
@@ -81,13 +86,16 @@ type subscription struct {
 	schedule *schedule
 	invoices timeline[*invoice]
 	usage    int64 // not yet billed
+	// restarted is when a change of interval began the billing periods anew.
+	restarted time.Time
+	// pausesWithoutCard makes a trial end in the status paused if there is no card to charge.
+	pausesWithoutCard bool
 }
 
 type item struct {
 	record
-	subscription string
-	price        *price
-	quantity     int64
+	price    *price
+	quantity int64
 }
 
 // AddSubscription adds a subscription, with no invoices, and returns its id.
@@ -163,21 +171,23 @@ func (a *account) addItems(sub *subscription) {
 		}
 		sub.Items[i] = Item{Price: p.id, Quantity: cmp.Or(spec.Quantity, 1)}
 		sub.items = append(sub.items, &item{
-			record: a.newRecord("si", "", sub.Created), subscription: sub.id, price: p, quantity: sub.Items[i].Quantity,
+			record: a.newRecord("si", "", sub.Created), price: p, quantity: sub.Items[i].Quantity,
 		})
 	}
 	sub.Price, sub.Currency = sub.Items[0].Price, cmp.Or(sub.Currency, sub.items[0].price.Currency)
 }
 
 // plan is the price that sets the billing period: the one with the shortest interval.
-func (s *subscription) plan() *price {
+func (s *subscription) plan() *price { return s.planItem().price }
+
+func (s *subscription) planItem() *item {
 	return slices.MinFunc(s.items, func(a, b *item) int {
 		return a.price.shift(s.Created, 1).Compare(b.price.shift(s.Created, 1))
-	}).price
+	})
 }
 
 // anchor is the start of the first full billing period.
-func (s *subscription) anchor() time.Time { return cmp.Or(s.TrialEnd, s.Created) }
+func (s *subscription) anchor() time.Time { return cmp.Or(s.restarted, s.TrialEnd, s.Created) }
 
 func (a *account) fillPeriod(sub *subscription) {
 	switch {
@@ -244,12 +254,15 @@ func (a *account) cancelNow(sub *subscription, bill finalBill) {
 		if i.price.Metered {
 			metered = true
 		} else if bill.prorate {
-			a.prorate(sub, -i.amount())
+			a.prorate(sub, i, -i.amount())
 		}
 	}
 	pending := sub.pendingItems()
 	for _, item := range pending {
 		item.deleted = item.Proration && !bill.invoiceNow && !bill.prorate
+		if item.deleted {
+			emit(a, "invoiceitem.deleted", item, a.clock(), nil)
+		}
 	}
 
 	status := statusCanceled
@@ -266,7 +279,7 @@ func (a *account) cancelNow(sub *subscription, bill finalBill) {
 		}
 	}
 	if bill.invoiceNow && (metered || len(pending) > 0) {
-		a.draftInvoice(sub, 0, sub.EndedAt)
+		a.draftInvoice(sub, reasonCycle, sub.takeUsage(sub.EndedAt), sub.EndedAt)
 	}
 }
 
@@ -276,7 +289,7 @@ func (a *account) end(sub *subscription, status string, at time.Time) {
 		sub.schedule.status = statusCanceled
 	}
 	if first := sub.invoices.newest(); status == statusIncompleteExpired && first != nil && first.Status == statusOpen {
-		first.Status, first.voided = statusVoid, at
+		a.markVoid(first, at)
 	}
 	for _, in := range sub.invoices.items {
 		in.NoAutoAdvance = true

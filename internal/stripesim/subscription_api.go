@@ -43,6 +43,12 @@ func (a *account) createSubscription(c *call) action {
 		spec.Items = append(spec.Items, Item{Price: c.text(fmt.Sprintf("items[%d][price]", i)), Quantity: quantity})
 	}
 	trialDays, _ := c.integer("trial_period_days", 0)
+	pauses := c.enum("trial_settings[end_behavior][missing_payment_method]", "create_invoice", "pause") == "pause"
+	spec.SendInvoice = c.enum("collection_method", "charge_automatically", "send_invoice") == "send_invoice"
+	if spec.SendInvoice {
+		c.require("days_until_due")
+		c.enum("days_until_due", "30") // the only terms that the simulator has
+	}
 	behavior := c.enum("payment_behavior", "allow_incomplete", "default_incomplete", "error_if_incomplete")
 
 	return func() (object, *Error) {
@@ -60,6 +66,8 @@ func (a *account) createSubscription(c *call) action {
 		switch {
 		case trialDays > 0:
 			spec.TrialEnd, first.Free = a.clock().Add(time.Duration(trialDays)*day), true
+		case spec.SendInvoice:
+			first.Status = statusDraft
 		case declines && behavior == "error_if_incomplete":
 			return nil, &Error{Status: http.StatusPaymentRequired, Type: "card_error", Code: "card_declined", Message: "Your card was declined."}
 		case declines || behavior == "default_incomplete":
@@ -68,7 +76,7 @@ func (a *account) createSubscription(c *call) action {
 			return nil, invalid("resource_missing", "", "This customer has no attached payment source or default payment method.")
 		}
 		sub := a.addSubscription(spec)
-		first.Subscription = sub.id
+		first.Subscription, sub.pausesWithoutCard = sub.id, pauses
 		a.addInvoice(first)
 		return sub.wire(c.expand), nil
 	}
@@ -113,10 +121,12 @@ func (a *account) newPrice(sub *subscription, itemID, priceID string) (*price, *
 
 func (a *account) updateSubscription(c *call) action {
 	cancel, cancelGiven := c.boolean("cancel_at_period_end")
-	proration := c.enum("proration_behavior", "always_invoice", "create_prorations", "none")
+	proration := c.enum("proration_behavior", prorateNow, prorateLater, prorateNever)
 	changes, setDetails := c.metadata(), c.cancellationDetails()
 	itemID, priceID := c.text("items[0][id]"), c.text("items[0][price]")
 	trialEnd, endsTrial := c.trialEnd()
+	c.enum("billing_schedules[0][bill_until][type]", "timestamp")
+	billUntil, prebills := c.integer("billing_schedules[0][bill_until][timestamp]", 1)
 
 	return a.subscriptions.with(c, func(sub *subscription) *Error {
 		metadata := merged(sub.Metadata, changes)
@@ -124,7 +134,7 @@ func (a *account) updateSubscription(c *call) action {
 		switch {
 		case err != nil:
 			return err
-		case sub.ended() && (cancelGiven || proration != "" || newPrice != nil || endsTrial || !trialEnd.IsZero()):
+		case sub.ended() && (cancelGiven || proration != "" || newPrice != nil || prebills || endsTrial || !trialEnd.IsZero()):
 			return invalid("invalid_canceled_subscription_fields", "", "A canceled subscription can only update its cancellation_details and metadata.")
 		case sub.Status == statusIncomplete && cancelGiven:
 			return invalid("", "", "You cannot update a subscription in `incomplete` status in this way.")
@@ -139,9 +149,13 @@ func (a *account) updateSubscription(c *call) action {
 		if endsTrial && sub.Status == statusTrialing {
 			a.endTrial(sub)
 		}
+		var drafts []*invoice
 		a.update(sub, a.clock(), func() {
 			if newPrice != nil {
-				a.changePrice(sub, newPrice, proration != "none")
+				drafts = append(drafts, a.changePrice(sub, newPrice, proration))
+			}
+			if prebills {
+				drafts = append(drafts, a.prebill(sub, time.Unix(billUntil, 0).UTC()))
 			}
 			if !trialEnd.IsZero() {
 				a.startTrial(sub, trialEnd)
@@ -154,6 +168,11 @@ func (a *account) updateSubscription(c *call) action {
 			setDetails(sub)
 			sub.Metadata = metadata
 		})
+		for _, draft := range drafts {
+			if draft != nil {
+				a.finalizeNow(draft)
+			}
+		}
 		return nil
 	})
 }
@@ -168,88 +187,4 @@ func (a *account) deleteSubscription(c *call) action {
 		a.cancelNow(sub, finalBill{invoiceNow, prorate})
 		return nil
 	})
-}
-
-type wireSubscription struct {
-	wireHeader
-	BillingCycleAnchor  int64                   `json:"billing_cycle_anchor"`
-	CancelAt            *int64                  `json:"cancel_at"`
-	CancelAtPeriodEnd   bool                    `json:"cancel_at_period_end"`
-	CanceledAt          *int64                  `json:"canceled_at"`
-	CancellationDetails wireCancellationDetails `json:"cancellation_details"`
-	CollectionMethod    string                  `json:"collection_method"`
-	Currency            string                  `json:"currency"`
-	CurrentPeriodEnd    int64                   `json:"current_period_end"`
-	CurrentPeriodStart  int64                   `json:"current_period_start"`
-	Customer            expandable              `json:"customer"`
-	EndedAt             *int64                  `json:"ended_at"`
-	Items               *wireList               `json:"items"`
-	LatestInvoice       expandable              `json:"latest_invoice"`
-	Livemode            bool                    `json:"livemode"`
-	Metadata            map[string]string       `json:"metadata"`
-	PauseCollection     *wirePause              `json:"pause_collection"`
-	Schedule            expandable              `json:"schedule"`
-	StartDate           int64                   `json:"start_date"`
-	Status              string                  `json:"status"`
-	TrialEnd            *int64                  `json:"trial_end"`
-	TrialStart          *int64                  `json:"trial_start"`
-}
-
-type wireCancellationDetails struct {
-	Comment  *string `json:"comment"`
-	Feedback *string `json:"feedback"`
-	Reason   *string `json:"reason"`
-}
-
-type wirePause struct {
-	Behavior  string `json:"behavior"`
-	ResumesAt *int64 `json:"resumes_at"`
-}
-
-func (s *subscription) wire(e expansion) object {
-	w := wireSubscription{
-		wireHeader:          s.header(kindSubscription),
-		BillingCycleAnchor:  s.anchor().Unix(),
-		CancelAt:            unixOrNull(s.CancelAt),
-		CancelAtPeriodEnd:   s.CancelAtPeriodEnd,
-		CanceledAt:          unixOrNull(s.CanceledAt),
-		CancellationDetails: wireCancellationDetails{orNull(s.Comment), orNull(s.Feedback), orNull(s.CancelReason)},
-		CollectionMethod:    collectionMethod(s.SendInvoice),
-		Currency:            s.Currency,
-		CurrentPeriodEnd:    s.PeriodEnd.Unix(),
-		CurrentPeriodStart:  s.PeriodStart.Unix(),
-		Customer:            link(s.customer, e, "customer"),
-		EndedAt:             unixOrNull(s.EndedAt),
-		Items:               embeddedList("/v1/subscription_items?subscription="+s.id, wireAll(s.items, e["items"]["data"]), len(s.items)),
-		LatestInvoice:       link(s.invoices.newest(), e, "latest_invoice"),
-		Livemode:            s.live,
-		Metadata:            s.Metadata,
-		Schedule:            link(s.schedule, e, "schedule"),
-		StartDate:           s.created,
-		Status:              s.Status,
-		TrialEnd:            unixOrNull(s.TrialEnd),
-	}
-	if !s.TrialEnd.IsZero() {
-		w.TrialStart = new(cmp.Or(s.TrialStart, s.Created).Unix())
-	}
-	if s.PauseCollection != "" {
-		w.PauseCollection = &wirePause{Behavior: s.PauseCollection}
-	}
-	return w
-}
-
-type wireItem struct {
-	wireHeader
-	Metadata     struct{} `json:"metadata"`
-	Price        object   `json:"price"`
-	Quantity     int64    `json:"quantity,omitempty"`
-	Subscription string   `json:"subscription"`
-}
-
-func (i *item) wire(e expansion) object {
-	w := wireItem{wireHeader: i.header(kindItem), Price: i.price.wire(e["price"]), Subscription: i.subscription}
-	if !i.price.Metered {
-		w.Quantity = i.quantity
-	}
-	return w
 }

@@ -3,7 +3,6 @@ package stripesim
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"time"
 )
 
@@ -39,13 +38,13 @@ func (s *Sim) SetCancelStopsOtherInvoices(stops bool) {
 	s.main.cancelStopsAll = stops
 }
 
-// ResumeSubscription takes back a pending cancellation as the customer portal
-// does. That clears the cancellation_details, and keeps the metadata.
+// ResumeSubscription takes back a pending cancellation or an end date, through the
+// schedule if there is one. That clears the cancellation_details, and keeps the metadata.
 func (s *Sim) ResumeSubscription(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sub := s.main.mustBeLive(id)
-	s.main.update(sub, s.main.clock(), sub.resume)
+	s.main.updateEnd(sub, sub.resume)
 }
 
 // EndSubscription ends a subscription as the arrival of its cancel_at, or else of
@@ -84,16 +83,24 @@ func (s *Sim) Resubscribe(id string) string {
 	return s.AddSubscription(Subscription{Customer: old.Customer, Items: old.Items, Currency: old.Currency, Metadata: old.Metadata})
 }
 
-// ChangePlan moves a subscription's first item to another price of the same
-// interval. That leaves two pending prorations: a credit for the rest of the period
-// at the old price, and a charge for it at the new one.
-func (s *Sim) ChangePlan(id, priceID string) {
+// SetEndDate sets cancel_at as staff do in the Dashboard, with no proration. If a
+// schedule is in charge, its only phase ends then and its end_behavior becomes cancel.
+func (s *Sim) SetEndDate(id string, at time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.main
-	sub, to := a.mustBeLive(id), a.prices.must(priceID)
-	mustSucceed(sub.checkNewPrice(to))
-	a.update(sub, a.clock(), func() { a.changePrice(sub, to, true) })
+	sub := a.mustBeLive(id)
+	a.updateEnd(sub, func() {
+		sub.CancelAtPeriodEnd, sub.CancelAt, sub.CanceledAt, sub.CancelReason = false, a.orNow(at), a.clock(), reasonRequested
+	})
+}
+
+// PauseSubscription puts a subscription in the status paused, as when its trial ends
+// with no payment method. A trial that is still running ends now.
+func (s *Sim) PauseSubscription(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.main.pause(s.main.mustBeLive(id))
 }
 
 // GiveFreeDays sets trial_end on a running subscription, with no proration. Stripe
@@ -107,30 +114,21 @@ func (s *Sim) GiveFreeDays(id string, until time.Time) {
 	a.update(sub, a.clock(), func() { a.startTrial(sub, a.orNow(until)) })
 }
 
-func (s *subscription) checkNewPrice(to *price) *Error {
-	if !to.sameInterval(s.items[0].price) {
-		return invalid("", "items[0][price]", "The simulator does not model a change of interval.")
-	}
-	return nil
-}
-
-func (a *account) changePrice(sub *subscription, to *price, prorate bool) {
-	first := sub.items[0]
-	before := first.amount()
-	first.price, sub.Price = to, to.id
-	sub.Items = slices.Clone(sub.Items)
-	sub.Items[0].Price = to.id
-	if prorate {
-		a.prorate(sub, -before)
-		a.prorate(sub, first.amount())
-	}
+func (a *account) pause(sub *subscription) {
+	a.update(sub, a.clock(), func() {
+		if sub.Status == statusTrialing {
+			sub.TrialEnd, sub.PeriodEnd = a.clock(), a.clock()
+		}
+		sub.Status = statusPaused
+	})
+	emit(a, "customer.subscription.paused", sub, a.clock(), nil)
 }
 
 func (a *account) startTrial(sub *subscription, until time.Time) {
 	if sub.Status != statusTrialing && (!sub.ClassicBilling || sub.TrialEnd.IsZero()) {
 		sub.TrialStart = a.clock()
 	}
-	sub.Status = statusTrialing
+	sub.Status, sub.restarted = statusTrialing, time.Time{}
 	sub.TrialEnd, sub.PeriodStart, sub.PeriodEnd = until, a.clock(), until
 	if sub.CancelAtPeriodEnd {
 		sub.CancelAt = until
@@ -140,8 +138,10 @@ func (a *account) startTrial(sub *subscription, until time.Time) {
 
 // endTrial begins the first paid period now, and collects it at once.
 func (a *account) endTrial(sub *subscription) {
+	if sub.pausesWithoutCard && sub.customer.defaultMethod == "" {
+		a.pause(sub)
+		return
+	}
 	sub.TrialEnd = a.clock()
-	in := a.renew(sub, sub.TrialEnd)
-	in.BillingReason = reasonUpdate
-	a.finalize(in, sub.TrialEnd)
+	a.finalizeNow(a.renew(sub, reasonUpdate, sub.TrialEnd))
 }
