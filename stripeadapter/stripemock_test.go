@@ -66,8 +66,8 @@ func (m stripeMock) objection(method, target, body string) string {
 
 // stripe-mock keeps no state, so its answers would end most flows at their
 // first call. The simulator answers instead, and stripe-mock judges a copy. Its
-// specification is of 2022-11-15, and has every parameter that is sent but a
-// credit note's email_type, which stripe-go has for our version.
+// specification is one revision after the one that stripe-go was built from.
+// Later ones drop fields that our API version has.
 func TestEveryRequestPassesStripeMock(t *testing.T) {
 	t.Parallel()
 	mock := startStripeMock(t)
@@ -147,7 +147,7 @@ func TestEveryRequestPassesStripeMock(t *testing.T) {
 
 	for key := range copies.Range {
 		c := key.(copied)
-		if objection := mock.objection(c.method, c.target, strings.Replace(c.body, "&email_type=none", "", 1)); objection != "" {
+		if objection := mock.objection(c.method, c.target, c.body); objection != "" {
 			t.Errorf("%s %s %s: %s", c.method, c.target, c.body, objection)
 		}
 	}
