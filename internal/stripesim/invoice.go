@@ -32,6 +32,7 @@ type Invoice struct {
 	// BillingReason defaults to subscription_cycle with a subscription, else to manual.
 	BillingReason string
 	// Amount and Currency default to the charge's, else to the subscription's.
+	// With neither, Currency defaults to the customer's.
 	Amount   int64
 	Currency string
 	Number   string
@@ -62,13 +63,16 @@ type invoice struct {
 	subscription *subscription
 	charge       *charge
 	creditNotes  timeline[*creditNote]
+	lines        []periodLine
+	items        timeline[*invoiceItem]
 
 	finalized, paid, voided time.Time
 	startingBalance         int64
+	paidInPart              int64             // by payments that left it open
 	subscriptionMetadata    map[string]string // as it was at finalization
 }
 
-// AddInvoice adds an invoice and returns its id.
+// AddInvoice adds an invoice and returns its id. Only its charge emits an event.
 func (s *Sim) AddInvoice(in Invoice) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -93,27 +97,6 @@ func (in *invoice) describe() Invoice {
 	described := in.Invoice
 	described.Metadata, described.NextAttempt = maps.Clone(in.Metadata), in.nextAttempt()
 	return described
-}
-
-// PayInvoice pays an open invoice now, as the customer does on its page, and
-// returns the charge's id.
-func (s *Sim) PayInvoice(id string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	in := s.main.invoices.must(id)
-	if in.Status != statusOpen {
-		panic(fmt.Sprintf("stripesim: invoice %q is not open", id))
-	}
-	s.main.chargeInvoice(in, statusSucceeded, s.main.clock())
-	s.main.markPaid(in, s.main.clock())
-	return in.Charge
-}
-
-// VoidInvoice voids an invoice as staff do in the Dashboard. It panics if Stripe would refuse.
-func (s *Sim) VoidInvoice(id string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	mustSucceed(s.main.voidIfAllowed(s.main.invoices.must(id)))
 }
 
 // AddRenewals adds n paid subscription_cycle invoices, a period apart, the last at
@@ -160,7 +143,7 @@ func (a *account) addInvoice(spec Invoice) *invoice {
 		in.subscriptionMetadata = sub.Metadata
 	} else {
 		in.BillingReason = cmp.Or(in.BillingReason, "manual")
-		in.defaultTo("", defaultAmount, defaultCurrency)
+		in.defaultTo("", defaultAmount, cmp.Or(a.customers.must(in.Customer).Currency, defaultCurrency))
 	}
 	if in.Free {
 		in.Amount = 0
@@ -177,6 +160,7 @@ func (a *account) addInvoice(spec Invoice) *invoice {
 	in.customer.invoices.add(in)
 	if in.subscription != nil {
 		in.subscription.invoices.add(in)
+		in.lines = in.subscription.seededLines(in)
 	}
 	if attempt != nil {
 		in.attach(attempt)
@@ -221,6 +205,13 @@ func (in *invoice) assignNumber() {
 func (in *invoice) amountDue() int64 {
 	credited, _ := in.credited()
 	return max(in.Amount-in.CreditApplied-credited, 0)
+}
+
+func (in *invoice) amountRemaining() int64 {
+	if in.Status == statusPaid {
+		return 0
+	}
+	return in.amountDue() - in.paidInPart
 }
 
 // sent reports whether the customer is asked to pay, instead of being charged.

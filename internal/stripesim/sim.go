@@ -45,9 +45,9 @@ type Options struct {
 	Slow bool
 	// NoSearch makes every Search call a 400, as for a merchant in India.
 	NoSearch bool
-	// RefundEvents names the events that report a change to a refund, among
-	// charge.refund.updated, refund.updated and refund.failed. Nil means the
-	// first alone; an empty slice means none.
+	// RefundEvents names the events that report a refund, among charge.refund.updated,
+	// refund.created, refund.updated and refund.failed. Nil means the first alone;
+	// an empty slice means none.
 	RefundEvents []string
 	// NoRequestLog keeps [Sim.Requests] empty, so that a long run does not grow.
 	NoRequestLog bool
@@ -73,7 +73,8 @@ type Sim struct {
 	awaitingApproval       []func()
 	currentPermissionError bool
 	noKeyOnDeleteEvents    bool
-	validatesCharge        bool
+	storesMissing          bool
+	forgetsEmptyUpdates    bool
 }
 
 // New returns an empty account.
@@ -118,6 +119,8 @@ type account struct {
 	noSearch     bool
 	searchLag    time.Duration
 	lowBalance   bool
+	// cancelStopsAll is set by Sim.SetCancelStopsOtherInvoices.
+	cancelStopsAll bool
 
 	customers     table[*customer]
 	charges       table[*charge]
