@@ -52,7 +52,8 @@ func emit[T resource](a *account, name string, subject T, at time.Time, before o
 	}
 	e := &event{name: name, snapshot: subject.wire(nil), cause: a.cause}
 	if before != nil {
-		if e.previous = previousAttributes(encode(before), encode(e.snapshot)); e.previous == nil {
+		e.previous = previousAttributes(encode(before), encode(e.snapshot))
+		if e.previous == nil {
 			return
 		}
 	}

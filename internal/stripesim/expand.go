@@ -105,7 +105,8 @@ func parseExpansion(root shape, paths []string) (expansion, []kind, *Error) {
 		node, at := tree, root
 		for _, field := range fields {
 			var ok bool
-			if at, ok = at.field(field); !ok {
+			at, ok = at.field(field)
+			if !ok {
 				return nil, nil, invalid("", "", "This property cannot be expanded (%s).", path)
 			}
 			if node[field] == nil {

@@ -143,7 +143,8 @@ func (s *Sim) takePlanned(req *Request) *plannedFault {
 		return nil
 	}
 	planned := s.planned[i]
-	if planned.left--; planned.left == 0 {
+	planned.left--
+	if planned.left == 0 {
 		s.planned = slices.Delete(s.planned, i, i+1)
 	}
 	return planned

@@ -37,7 +37,8 @@ func parseQuery(text string) (query, error) {
 		if err != nil {
 			return query{}, err
 		}
-		if q.clauses = append(q.clauses, c); len(q.clauses) > maxClauses {
+		q.clauses = append(q.clauses, c)
+		if len(q.clauses) > maxClauses {
 			return query{}, fmt.Errorf("a query can have at most %d clauses", maxClauses)
 		}
 		if p.rest == "" {
@@ -107,7 +108,8 @@ func (p *queryParser) clause() (c clause, err error) {
 	if c.operator == "" {
 		return c, fmt.Errorf("expected an operator after %s", c.field)
 	}
-	if c.quoted = p.atQuote(); c.quoted {
+	c.quoted = p.atQuote()
+	if c.quoted {
 		c.value, err = p.quoted()
 		return c, err
 	}

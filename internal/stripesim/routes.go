@@ -93,7 +93,8 @@ var routes = map[string]route{
 // reach another endpoint instead of failing.
 func findRoute(method, escapedPath string) (r route, id string, ok bool) {
 	escapedPath = path.Clean(escapedPath)
-	if r, ok = routes[method+" "+escapedPath]; ok {
+	r, ok = routes[method+" "+escapedPath]
+	if ok {
 		return r, "", true
 	}
 	const idSegment = 3

@@ -257,7 +257,8 @@ func containsWords(text string, words []string) bool {
 	}
 	for word := range strings.FieldsFuncSeq(text, isSeparator) {
 		if strings.EqualFold(word, words[0]) {
-			if words = words[1:]; len(words) == 0 {
+			words = words[1:]
+			if len(words) == 0 {
 				return true
 			}
 		}
