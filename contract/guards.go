@@ -9,15 +9,18 @@ const (
 	ConnectTransfer        Code = "x_connect_transfer"
 	DailyLimit             Code = "x_daily_limit"
 	DisputeOpen            Code = "x_dispute_open"
+	EarlierRefundFailed    Code = "x_earlier_refund_failed"
 	ManagedBySchedule      Code = "x_managed_by_schedule"
 	MixedIntervals         Code = "x_mixed_intervals"
 	NotExecuted            Code = "x_not_executed"
 	OpenInvoice            Code = "x_open_invoice"
 	PaymentPending         Code = "x_payment_pending"
+	Prepaid                Code = "x_prepaid"
 	RefundFailed           Code = "x_refund_failed"
 	RefundPending          Code = "x_refund_pending"
 	RefundedMeanwhile      Code = "x_refunded_meanwhile"
 	SubscriptionChanged    Code = "x_subscription_changed"
+	SubscriptionPaused     Code = "x_subscription_paused"
 	UnbilledUsage          Code = "x_unbilled_usage"
 
 	// TargetNotFound and UnreadableRequest are how get_operation shows a key that

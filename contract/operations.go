@@ -83,6 +83,8 @@ type Effect struct {
 	FailureReason string
 	// ActionRequired marks a pending refund that waits for the customer.
 	ActionRequired bool
+	// HadSucceeded means that an event shows that the refund once succeeded.
+	HadSucceeded bool
 }
 
 // PollingPeriod is how long Chargeless asks about an open key, and sends one again

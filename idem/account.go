@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"stripe-provider/contract"
 )
 
@@ -24,7 +22,7 @@ const (
 // addAPIKey lets an API key use the ledger. One that has seen no sample may do
 // so only if nothing has executed, and then starts the ledger afresh: whatever
 // made it complete may have been reading another account.
-var addAPIKey = redis.NewScript(preludeLua + `
+var addAPIKey = ledgerScript(`
 local mark = 'api_key:' .. arg.digest
 if arg.saw_sample ~= '1' and not marked(mark) then
   if redis.call('ZCARD', KEYS[2]) > 0 then return {'stale'} end

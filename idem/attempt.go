@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -65,6 +66,7 @@ func (a *attempt) run() error {
 	if settled, err := a.settleOn(found); settled {
 		return err
 	}
+	a.record.Customer = cmp.Or(found.Customer, a.record.Customer)
 	if a.doubt {
 		a.record.stoppedBy = found.guard()
 	}
@@ -140,7 +142,7 @@ func (a *attempt) send(found Finding, first bool) error {
 		return err
 	}
 	r := a.record
-	return a.handleReply(a.processor.Send(a.calls, r.Key, r.Request, r.plan, a.deadline(began, within)), first)
+	return a.handleReply(a.processor.Send(a.calls, r.Key, r.Request, r.plan, r.keyNumber, a.deadline(began, within)), first)
 }
 
 func (a *attempt) markSent(within time.Duration) error {
@@ -195,6 +197,15 @@ func (a *attempt) handleReply(reply Reply, first bool) error {
 		}
 	}
 	switch {
+	case reply.Replayed && a.record.isCancellation() && (reply.Outcome == Indeterminate || a.record.keyNumber > 0):
+		// The processor will only repeat this error, and may yet finish the work behind
+		// it. So the key cannot be refused, but cancelling twice does no harm.
+		a.record.keyNumber++
+		a.doubt = true
+		if first && err == nil && !found.guarded() && a.record.rule().resend {
+			return a.send(found, false)
+		}
+		return a.release(a.record, reply.Err)
 	case reply.Outcome == Indeterminate:
 		return a.release(a.record, reply.Err)
 	case err != nil:

@@ -15,10 +15,10 @@ const (
 
 var errNotFenced = errors.New("the processor did not confirm that the request can no longer run")
 
-// mayFence reports whether a fence could end r's doubt. A guarded cancellation
-// stays in its situation after a fence has failed for good.
+// mayFence reports whether a fence could end r's doubt. It never can once the
+// processor is known to hold a result under the key.
 func (m *Machine) mayFence(r Record) bool {
-	return r.rule().fence && r.fences < maxFences && !r.sendBeatFence && len(m.processor.KeysToFence(r.plan)) > 0
+	return r.rule().fence && r.fences < maxFences && !r.sendBeatFence && r.keyNumber == 0 && len(m.processor.KeysToFence(r.plan)) > 0
 }
 
 // endDoubt is for a key in doubt that must not be sent again, because of cause.
@@ -74,7 +74,7 @@ func (a *attempt) endDoubt(found Finding, cause error) error {
 // second shows that it did. The reply is Replayed only if the fence holds key.
 func (a *attempt) fence(key string, inTime func() bool) (reply Reply) {
 	for range 2 {
-		reply = a.processor.Fence(a.calls, key, inTime)
+		reply = a.processor.Fence(a.calls, key, a.record.Request, inTime)
 		switch {
 		case reply.Outcome == KeyMismatch, reply.Outcome == ApprovalRequired:
 			return Reply{Outcome: reply.Outcome, RequestID: reply.RequestID}

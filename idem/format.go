@@ -57,8 +57,8 @@ func encode(r Record) ([]byte, error) {
 }
 
 // optionalField is a field of a record's hash that is absent when empty. What a
-// record must newly remember goes here: an earlier release rewrites the document
-// and would drop it there.
+// record must newly remember goes here: during an upgrade, the older version rewrites
+// the document and would drop it there.
 type optionalField struct{ name, value string }
 
 func optionalFields(r Record) []optionalField {
@@ -74,6 +74,8 @@ func optionalFields(r Record) []optionalField {
 		{"fences", digitsIf(r.fences > 0, int64(r.fences))},
 		{"key_used", digitsIf(r.sendBeatFence, 1)},
 		{"awaits_approval", digitsIf(r.awaitsApproval, 1)},
+		{"key_number", digitsIf(r.keyNumber > 0, int64(r.keyNumber))},
+		{"customer", r.Customer},
 		{"stopped_by", string(r.stoppedBy)},
 		{"failure_reason", r.FailureReason},
 		{"follow_ups", string(followUps)},
@@ -87,9 +89,11 @@ func (r *Record) decodeOptional(fields map[string]string) error {
 	r.sendWindow, r.fences = time.Duration(window)*time.Millisecond, fences
 	r.ExternalTicket, r.FailureReason = fields["external_ticket"], fields["failure_reason"]
 	r.snapshot, r.sentWith, r.sendBeatFence = fields["snapshot"], fields["sent_with"], fields["key_used"] != ""
+	keyNumber, keyNumberErr := strconv.Atoi(cmp.Or(fields["key_number"], "0"))
+	r.keyNumber, r.Customer, r.lookBackFrom = keyNumber, fields["customer"], millis(fields["look_back_from"])
 	r.stoppedBy = contract.Code(fields["stopped_by"])
 	r.awaitsApproval = fields["awaits_approval"] != "" && r.State == Sent
-	return errors.Join(windowErr, fencesErr, json.Unmarshal([]byte(cmp.Or(fields["follow_ups"], "null")), &r.FollowUps))
+	return errors.Join(windowErr, fencesErr, keyNumberErr, json.Unmarshal([]byte(cmp.Or(fields["follow_ups"], "null")), &r.FollowUps))
 }
 
 // decode reads the fields of a record's hash. No fields are no record.

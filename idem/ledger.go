@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -48,6 +49,8 @@ const (
 	WrongAccount
 	// LedgerLost means that Redis has lost a ledger that was complete.
 	LedgerLost
+	// Evicted means that Redis has evicted keys, which may have been records.
+	Evicted
 )
 
 // Config sets up a Ledger. Redis and Namespace are required.
@@ -81,6 +84,8 @@ type Ledger struct {
 	cfg Config
 	// incomplete wakes the watcher when a request needs the rebuild.
 	incomplete chan struct{}
+	// sawPause is when the pause that this replica last saw began, in Unix milliseconds.
+	sawPause atomic.Int64
 }
 
 // NewLedger returns a Ledger. It does not connect.
@@ -100,11 +105,12 @@ func NewLedger(cfg Config) *Ledger {
 	return &Ledger{cfg: cfg, incomplete: make(chan struct{}, 1)}
 }
 
-func (l *Ledger) recordKey(key string) string { return l.cfg.Namespace + ":op:" + key }
-func (l *Ledger) indexKey(s State) string     { return l.cfg.Namespace + ":state:" + string(s) }
-func (l *Ledger) controlKey() string          { return l.cfg.Namespace + ":control" }
-func (l *Ledger) totalsKey() string           { return l.cfg.Namespace + ":totals" }
-func (l *Ledger) followUpsKey() string        { return l.cfg.Namespace + ":follow-ups" }
+func (l *Ledger) recordKey(key string) string  { return l.cfg.Namespace + ":op:" + key }
+func (l *Ledger) indexKey(s State) string      { return l.cfg.Namespace + ":state:" + string(s) }
+func (l *Ledger) unknownKey(key string) string { return l.cfg.Namespace + ":unknown:" + key }
+func (l *Ledger) controlKey() string           { return l.cfg.Namespace + ":control" }
+func (l *Ledger) totalsKey() string            { return l.cfg.Namespace + ":totals" }
+func (l *Ledger) followUpsKey() string         { return l.cfg.Namespace + ":follow-ups" }
 
 // Now is the time by Config.Now, or else by the process's clock.
 func (l *Ledger) Now() time.Time {
@@ -131,12 +137,12 @@ func (l *Ledger) read(key string, fields map[string]string, at time.Time) (Recor
 // with ErrRebuilding rather than say so of a key that may have been lost.
 func (l *Ledger) Get(ctx context.Context, key string) (Record, error) { return l.get(ctx, l.run, key) }
 
-func (m *Machine) get(ctx context.Context, key string) (Record, error) {
-	return m.ledger.get(ctx, m.runVerified, key)
+func (m *Machine) get(ctx context.Context, key string, args ...any) (Record, error) {
+	return m.ledger.get(ctx, m.runVerified, key, args...)
 }
 
-func (l *Ledger) get(ctx context.Context, run runner, key string) (Record, error) {
-	r, complete, err := l.runPut(ctx, run, key)
+func (l *Ledger) get(ctx context.Context, run runner, key string, args ...any) (Record, error) {
+	r, complete, err := l.runPut(ctx, run, key, args...)
 	if err == nil && r.State == "" && !complete {
 		err = ErrRebuilding
 	}

@@ -103,7 +103,7 @@ func (m *Machine) DryRun(ctx context.Context, request contract.Mutation) (contra
 	if err != nil {
 		return nil, err
 	}
-	found, err := m.precheck(ctx, Record{Request: request}, false, true)
+	found, err := m.precheck(ctx, Record{Request: request, ReceivedAt: m.ledger.Now()}, false, true)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func (m *Machine) Reject(ctx context.Context, key string, request contract.Mutat
 // Operation answers get_operation. Chargeless never resends a key that we
 // hold, so this is also what finishes an interrupted one.
 func (m *Machine) Operation(ctx context.Context, key string) (contract.Operation, error) {
-	r, err := m.getComplete(ctx, key)
+	r, err := m.getComplete(ctx, key, "remember_unknown", contract.PollingPeriod.Milliseconds())
 	switch {
 	case err != nil:
 		return contract.Operation{}, err

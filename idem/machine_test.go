@@ -20,7 +20,7 @@ func (p stubProcessor) Check(ctx context.Context, _ Check) (Finding, error) {
 	return Finding{Plan: json.RawMessage(`[]`)}, nil
 }
 
-func (p stubProcessor) Send(ctx context.Context, key string, request contract.Mutation, _ json.RawMessage, _ func() bool) Reply {
+func (p stubProcessor) Send(ctx context.Context, key string, request contract.Mutation, _ json.RawMessage, _ int, _ func() bool) Reply {
 	p.onCall(ctx)
 	return Reply{Outcome: Executed, Effect: contract.Effect{Key: key, Request: request, Ref: "re_1", Status: contract.StatusPending}}
 }
@@ -34,7 +34,9 @@ func (stubProcessor) APIKeyDigest() string { return "" }
 
 func (stubProcessor) KeysToFence(json.RawMessage) []string { return nil }
 
-func (stubProcessor) Fence(context.Context, string, func() bool) Reply { return Reply{} }
+func (stubProcessor) Fence(context.Context, string, contract.Mutation, func() bool) Reply {
+	return Reply{}
+}
 
 func (stubProcessor) FollowUp(_ context.Context, _ Record, f FollowUp, _ func() bool) (FollowUp, error) {
 	return f, nil

@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -53,6 +54,17 @@ func (m *Machine) observe(ctx context.Context, r Record, e contract.Effect, requ
 				m.ledger.cfg.Notify(ActionRequired, r)
 			}
 			return r, nil
+		}
+		if next.State == Refused && !next.Unwitnessed {
+			// After a loss of writes, the record may have forgotten a success that was reported.
+			c, err := m.readControl(ctx)
+			if err != nil {
+				return r, err
+			}
+			next.Unwitnessed = c.trust == trustCatchingUp
+		}
+		if next.Unwitnessed && e.HadSucceeded {
+			next = next.after(e, now, requestID)
 		}
 		if r.State == "" || r.State == Claimed {
 			if err := m.noticeLostSend(ctx, e); err != nil {
@@ -109,7 +121,8 @@ func (r Record) after(e contract.Effect, now time.Time, requestID string) Record
 		return r.moved(Succeeded, now, NoteSettled, requestID)
 	case r.State == Pending && e.Status == contract.StatusFailed:
 		return r.refused(refusalFailed, now, requestID)
-	case r.State == Succeeded && e.Status == contract.StatusFailed:
+	case e.Status == contract.StatusFailed && (r.State == Succeeded || r.Unwitnessed && e.HadSucceeded):
+		r.Refusal, r.Unwitnessed, r.EffectiveAt = nil, false, cmp.Or(r.EffectiveAt, e.EffectiveAt)
 		r.ReversedAt = e.FailedAt
 		if r.ReversedAt == 0 {
 			r.ReversedAt = contract.TimeOf(now)

@@ -12,11 +12,17 @@ import (
 // SetPaused pauses or resumes every replica. While paused nothing is sent: a
 // new key is refused for good, and an open one is only checked for its stamp.
 func (l *Ledger) SetPaused(ctx context.Context, paused bool) error {
-	if paused {
-		return storeError(l.cfg.Redis.HSet(ctx, l.controlKey(), "paused", l.Now().UnixMilli()).Err())
-	}
-	return storeError(l.cfg.Redis.HDel(ctx, l.controlKey(), "paused").Err())
+	_, err := l.run(ctx, setPaused, []string{l.controlKey()}, "pause", paused)
+	return err
 }
+
+// A pause is dated after every earlier one, by which prelude.lua tells them apart.
+var setPaused = ledgerScript(`
+local at = digits(math.max(now, pause_seen + 1, tonumber(paused_at) or 0))
+redis.call('HSET', control, 'pause_seen', at)
+paused_at = arg.pause == '1' and at
+if paused_at then redis.call('HSET', control, 'paused', at) else redis.call('HDEL', control, 'paused') end
+return {'ok'}`)
 
 // wouldSend tells a dry run what put.lua would say to a send, without
 // taking a share of the limit.

@@ -3,41 +3,61 @@ package idem
 import (
 	"context"
 	"errors"
-	"time"
+	"slices"
 
 	"stripe-provider/contract"
 )
 
-// precheck reads r's target, and adds the one guard that needs the ledger. A dry
-// run's r has only a Request.
+// precheck reads r's target, and adds the guards that need the ledger. A dry run's
+// r has only a Request and a receipt.
 func (m *Machine) precheck(ctx context.Context, r Record, retry, sending bool) (Finding, error) {
 	doubt := r.State == Sent
-	found, err := m.processor.Check(ctx, Check{
+	c := Check{
 		Key: r.Key, Request: r.Request, ReceivedAt: r.ReceivedAt, Now: m.ledger.Now(),
 		Retry: retry, InDoubt: doubt, Sending: sending, Snapshot: r.snapshot,
-	})
+	}
+	if sending { // the look-back only stops a send, and never explains a rejection
+		c.LookBackFrom = r.LookBackFrom()
+	}
+	found, err := m.processor.Check(ctx, c)
 	wouldSend := found.Plan != nil || doubt && found.Refusal != nil && !found.guarded()
 	if err != nil || !sending || !wouldSend || r.Request.Kind != contract.KindRefund {
 		return found, err
 	}
 	if other, err := m.ledger.otherKeyInDoubt(ctx, r); other || err != nil {
-		return Finding{Refusal: &refusalOtherKey}, err
+		return Finding{Refusal: &refusalOtherKey, Customer: found.Customer}, err
+	}
+	if late, err := m.ledger.otherKeySucceededLate(ctx, r, found.OtherKeys); late || err != nil {
+		return Finding{Refusal: &refusalLateSuccess, Customer: found.Customer}, err
 	}
 	return found, nil
 }
 
-// otherKeyInDoubt reports whether r's charge has another key in doubt past its
-// window. Chargeless has lost sight of that one, and may be asking for the same
-// money again. Keys in doubt are few, so all are read.
+// otherKeyInDoubt reports whether r's charge has another key that is stuck.
+// Chargeless has lost sight of that one, and may be asking for the same money
+// again. Keys in doubt are few, so all are read.
 func (l *Ledger) otherKeyInDoubt(ctx context.Context, r Record) (bool, error) {
-	for other, err := range l.Records(ctx, Sent, time.UnixMilli(0), l.farFuture()) {
-		switch {
-		case errors.Is(err, ErrUnreadable):
-		case err != nil:
-			return false, err
-		case other.Key != r.Key && other.Request.TargetRef == r.Request.TargetRef && other.WindowClosed():
-			return true, nil
-		}
+	stuck, err := l.StuckKeys(ctx)
+	return slices.ContainsFunc(stuck, func(other Record) bool {
+		return other.Key != r.Key && other.Request.TargetRef == r.Request.TargetRef
+	}), err
+}
+
+// otherKeySucceededLate reports whether a refund that Chargeless had given up on
+// may have succeeded in r's look-back, and so after Chargeless read the charge.
+func (l *Ledger) otherKeySucceededLate(ctx context.Context, r Record, keys []string) (bool, error) {
+	if len(keys) == 0 {
+		return false, nil
 	}
-	return false, nil
+	others, err := l.Lookup(ctx, keys)
+	if errors.Is(err, ErrUnreadable) {
+		err = nil
+	}
+	return slices.ContainsFunc(others, func(other Record) bool {
+		learned := other.UpdatedAt
+		if other.State == Pending {
+			learned = r.ReceivedAt // the ledger has not heard yet
+		}
+		return other.State != "" && !other.Restored() && !learned.Before(r.LookBackFrom()) && learned.Sub(other.ReceivedAt) > contract.PollingPeriod
+	}), err
 }

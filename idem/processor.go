@@ -16,15 +16,17 @@ type Processor interface {
 	// it gives a guard in preference to a state refusal.
 	Check(ctx context.Context, c Check) (Finding, error)
 	// Send makes each write of plan at most once, and only if inTime holds at
-	// the last moment before it leaves.
-	Send(ctx context.Context, key string, request contract.Mutation, plan json.RawMessage, inTime func() bool) Reply
+	// the last moment before it leaves. Each keyNumber above 0 stands for other
+	// idempotency keys than those of the plan.
+	Send(ctx context.Context, key string, request contract.Mutation, plan json.RawMessage, keyNumber int, inTime func() bool) Reply
 	// Refund reads the present state of a refund.
 	Refund(ctx context.Context, ref string) (contract.Effect, error)
 	// KeysToFence returns the idempotency keys of plan's writes, in order, or none
 	// if the processor would run one of them whatever holds its key.
 	KeysToFence(plan json.RawMessage) []string
-	// Fence sends, under key, a refund that cannot execute: the same one each time.
-	Fence(ctx context.Context, key string, inTime func() bool) Reply
+	// Fence sends, under key, a request that executes and changes nothing of
+	// request's target. It is the same one each time, and its reply has no Effect.
+	Fence(ctx context.Context, key string, request contract.Mutation, inTime func() bool) Reply
 	// FollowUp looks for the result of f, a follow-up of r, makes it if there is
 	// none, and returns f in a final state. After an error it is tried again,
 	// unless that wraps ErrAwaitsApproval.
@@ -38,6 +40,8 @@ type Check struct {
 	Key             string
 	Request         contract.Mutation
 	ReceivedAt, Now time.Time
+	// LookBackFrom is as in Record. If it is zero, no change counts as unseen.
+	LookBackFrom time.Time
 	// Retry means that an earlier attempt left the key open.
 	Retry bool
 	// InDoubt means that a send may have run.
@@ -62,6 +66,10 @@ type Finding struct {
 	FollowUps []FollowUp
 	// Snapshot goes with a Plan, and lets a later Check see what has changed.
 	Snapshot string
+	// Customer is the processor's id of the target's customer, if it has one.
+	Customer string
+	// OtherKeys have made refunds of the same charge.
+	OtherKeys []string
 }
 
 func (f Finding) targetMissing() bool {
@@ -104,8 +112,8 @@ type Reply struct {
 	Outcome Outcome
 	Effect  contract.Effect
 	Refusal contract.Refusal
-	// Replayed marks a rejection as the stored result of the key's one
-	// execution. Only then does it speak for earlier sends too.
+	// Replayed marks the stored result of the key's one execution. Only then does
+	// a rejection speak for earlier sends too.
 	Replayed  bool
 	RequestID string
 	Err       error // unless Executed

@@ -2,6 +2,7 @@
 -- indexes and the day's refund total change in the same step. Every check
 -- comes before the record's first write, since an error would undo nothing.
 local record, totals, follow_ups = KEYS[2], KEYS[3], KEYS[4]
+local said_unknown = KEYS[11]
 local index = {
   claimed = KEYS[5], sent = KEYS[6], pending = KEYS[7],
   succeeded = KEYS[8], refused = KEYS[9], reversed = KEYS[10],
@@ -18,7 +19,10 @@ end
 if not arg.version then
   -- Only a node that takes writes may say that there is no record: a demoted
   -- primary is behind. This changes nothing, and fails there.
-  if redis.call('EXISTS', record) == 0 then redis.call('DEL', record) end
+  if redis.call('EXISTS', record) == 0 then
+    redis.call('DEL', record)
+    if arg.remember_unknown and trust() == 'complete' then redis.call('SET', said_unknown, digits(now), 'PX', arg.remember_unknown) end
+  end
   return reply('ok')
 end
 
@@ -66,7 +70,13 @@ local updated = old.state == state and old.updated_at or digits(now)
 local lease_until = lease > 0 and digits(now + lease) or lease < 0 and old.lease_until or '0'
 redis.call('HSET', record, 'format', arg.format, 'version', arg.version, 'state', state, 'document', arg.document,
   'received_at', digits(received), 'updated_at', updated, 'lease_until', lease_until, 'share', share)
-if arg.expected_version == '' and state == 'claimed' and paused then redis.call('HSET', record, 'held', '1') end
+if arg.expected_version == '' and state == 'claimed' then
+  if paused then redis.call('HSET', record, 'held', '1') end
+  -- Chargeless may have decided a whole polling period ago on a key that was answered unknown.
+  local period = tonumber(arg.polling_period)
+  local resent = now - (tonumber(redis.call('GET', said_unknown)) or 0) <= period
+  redis.call('HSET', record, 'look_back_from', digits(received - (resent and period or tonumber(arg.look_back))))
+end
 for i = 2, #ARGV, 2 do -- an optional field is given as "field.NAME", and is empty to remove it
   local name, value = string.match(ARGV[i], '^field%.(.+)'), ARGV[i + 1]
   if name and value ~= (old[name] or '') then

@@ -5,6 +5,7 @@
 package idem
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -26,7 +27,8 @@ const (
 	Pending State = "pending"
 	// Succeeded means that the key took effect. Only a reversal moves it on.
 	Succeeded State = "succeeded"
-	// Refused means that the key has not executed and never will. It is final.
+	// Refused means that the key has not executed and never will. It is final,
+	// unless the record is Unwitnessed.
 	Refused State = "refused"
 	// Reversed means that a refund took effect and came back. It is final.
 	Reversed State = "reversed"
@@ -43,12 +45,13 @@ func (s State) runnable() bool { return s == Claimed || s == Sent }
 
 // The refusals that the ledger makes itself.
 var (
-	refusalPaused   = contract.Refusal{Code: contract.MerchantHold, Message: "Refunds and cancellations are paused by the merchant. Do this by hand if it is due."}
-	refusalLate     = contract.Refusal{Code: contract.NotExecuted, Message: "This could not be carried out in time, and now never will be. Nothing was changed: do it by hand if it is still due."}
-	refusalClosed   = contract.Refusal{Code: contract.NotExecuted, Message: "An operator closed this after finding that it had not been carried out."}
-	refusalFailed   = contract.Refusal{Code: contract.RefundFailed, Message: "The refund failed or was canceled at the processor. The customer was not paid."}
-	refusalOtherKey = contract.Refusal{Code: contract.RefundPending, Message: "An earlier refund of this charge may or may not have run. Settle that one first: `stripe-provider find` with the charge's id shows it."}
-	refusalLimit    = contract.Refusal{Code: contract.DailyLimit, Message: "The merchant's daily refund limit does not allow this amount in this currency. Refund it by hand, or raise REFUND_DAILY_LIMIT."}
+	refusalLateSuccess = contract.Refusal{Code: contract.RefundedMeanwhile, Message: "An earlier refund of this charge has only just succeeded, after Chargeless had stopped following it. Check whether the customer is still owed anything."}
+	refusalPaused      = contract.Refusal{Code: contract.MerchantHold, Message: "Refunds and cancellations are paused by the merchant. Do this by hand if it is due."}
+	refusalLate        = contract.Refusal{Code: contract.NotExecuted, Message: "This could not be carried out in time, and now never will be. Nothing was changed: do it by hand if it is still due."}
+	refusalClosed      = contract.Refusal{Code: contract.NotExecuted, Message: "An operator closed this after finding that it had not been carried out."}
+	refusalFailed      = contract.Refusal{Code: contract.RefundFailed, Message: "The refund failed or was canceled at the processor. The customer was not paid."}
+	refusalOtherKey    = contract.Refusal{Code: contract.RefundPending, Message: "An earlier refund of this charge may or may not have run. Settle that one first: `stripe-provider find` with the charge's id shows it."}
+	refusalLimit       = contract.Refusal{Code: contract.DailyLimit, Message: "The merchant's daily refund limit does not allow this amount in this currency. Refund it by hand, or raise REFUND_DAILY_LIMIT."}
 )
 
 // Record is all that is known of one key.
@@ -64,11 +67,13 @@ type Record struct {
 	ReversedAt   contract.Time
 	Refusal      *contract.Refusal
 	// Unwitnessed means that the refund had already failed when its record was
-	// restored, so nobody knows whether it had succeeded first.
+	// restored. It becomes Reversed if an event shows that it had succeeded first.
 	Unwitnessed bool
 	Steps       []Step
 	// ExternalTicket is the helpdesk's id of the ticket, if the request gave one.
 	ExternalTicket string
+	// Customer is the processor's id of the target's customer, if a pre-check has shown one.
+	Customer string
 	// FailureReason is the processor's code for why the refund failed.
 	FailureReason string
 	FollowUps     []FollowUp
@@ -76,6 +81,7 @@ type Record struct {
 	plan          json.RawMessage // the processor's parameters, the same for every send
 	sentAt        time.Time       // the latest send
 	halted        bool            // it must not be sent again
+	lookBackFrom  time.Time       // put.lua stores it with the claim
 	arrivedPaused bool            // it arrived during a pause
 
 	// These are kept only while the key is runnable.
@@ -85,6 +91,7 @@ type Record struct {
 	sentWith       string        // the digest of the API key of the latest send
 	fences         int           // how many times a fence was begun
 	sendBeatFence  bool          // a fence showed that a send had reached the processor
+	keyNumber      int           // how many of a cancellation's keys at the processor hold a stored error
 	stoppedBy      contract.Code // the guard that the latest attempt met while in doubt
 
 	version    string // changes with every write; empty when there is no record
@@ -128,7 +135,7 @@ func (r Record) moved(state State, now time.Time, note, requestID string) Record
 	if !state.runnable() {
 		r.plan = nil // never needed again, and it can quote a customer
 		r.sendWindow, r.snapshot, r.sentWith, r.fences, r.sendBeatFence, r.awaitsApproval = 0, "", "", 0, false, false
-		r.stoppedBy = ""
+		r.stoppedBy, r.keyNumber = "", 0
 	}
 	return r
 }
@@ -143,6 +150,18 @@ func (r Record) Leased() bool { return r.readAt.Before(r.leaseUntil) }
 
 // WindowClosed reports whether r's send window had closed when r was read.
 func (r Record) WindowClosed() bool { return !r.readAt.Before(r.windowEnd) }
+
+// lookBack is how long before a new key's receipt a change counts as one that
+// Chargeless did not see: its facts can be a minute old, and clocks a minute apart.
+const lookBack = 2 * time.Minute
+
+// LookBackFrom is the time since which Chargeless may not have seen a change to the target.
+func (r Record) LookBackFrom() time.Time { return cmp.Or(r.lookBackFrom, r.ReceivedAt.Add(-lookBack)) }
+
+// Restored reports whether r was made from a stamp, and not from a request.
+func (r Record) Restored() bool {
+	return r.ProcessorRef != "" && len(r.Steps) > 0 && r.Steps[0].State != Claimed
+}
 
 func (r Record) isCancellation() bool { return r.Request.Kind == contract.KindCancel }
 

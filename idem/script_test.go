@@ -95,13 +95,13 @@ func (s *script) Check(context.Context, Check) (Finding, error) {
 	return found, nil
 }
 
-func (s *script) Send(context.Context, string, contract.Mutation, json.RawMessage, func() bool) Reply {
+func (s *script) Send(context.Context, string, contract.Mutation, json.RawMessage, int, func() bool) Reply {
 	return next(s, "send", &s.replies)
 }
 
 func (s *script) KeysToFence(json.RawMessage) []string { return s.toFence }
 
-func (s *script) Fence(context.Context, string, func() bool) Reply {
+func (s *script) Fence(context.Context, string, contract.Mutation, func() bool) Reply {
 	return next(s, "fence", &s.replies)
 }
 

@@ -91,6 +91,9 @@ var (
 	errSendBeatFence = errors.New("a send reached the processor and its result is stored there, but no stamp shows")
 )
 
+// MaxKeyNumber is how many other idempotency keys a cancellation may be sent under.
+const MaxKeyNumber = 3
+
 // resendGrace lets two of Chargeless's polls try a cancellation again before it
 // counts as stuck, or is fenced.
 const resendGrace = time.Hour
@@ -111,7 +114,7 @@ func (r Record) Situation() Situation {
 		return SendCameFirst
 	case r.stoppedBy == contract.TargetNotFound:
 		return TargetMissing
-	case !r.readAt.Before(r.ReceivedAt.Add(keyLifetime)):
+	case !r.readAt.Before(r.ReceivedAt.Add(keyLifetime)), r.keyNumber > MaxKeyNumber:
 		return OutOfTries
 	case r.isCancellation() && !r.halted:
 		return r.situationOfCancellation()

@@ -9,7 +9,7 @@ import (
 )
 
 // What prelude.lua's trust returns of a ledger that has been rebuilt.
-const trustComplete, trustCatchingUp = "complete", "catching_up"
+const trustComplete, trustCatchingUp, trustEvicted = "complete", "catching_up", "evicted"
 
 // control is what the ledger keeps beside its records.
 type control struct {
@@ -19,7 +19,7 @@ type control struct {
 }
 
 // The SET changes nothing, and fails on a Redis that is full or is a replica.
-var readControl = redis.NewScript(preludeLua + `
+var readControl = ledgerScript(`
 redis.call('SET', KEYS[2], '', 'XX')
 local times = redis.call('HMGET', control, 'paused', 'rebuilt_at', 'caught_up_at')
 return {'ok', trust(), total_known() and '1' or '', times[1] or '', times[2] or '', times[3] or ''}`)
@@ -54,8 +54,8 @@ type Status struct {
 	Complete bool
 	Paused   bool
 	Open     []Backlog
-	// CatchingUp means that a complete ledger is being checked for lost writes.
-	// Until then, too, a key with no record may have executed.
+	// CatchingUp means that a complete ledger may have lost writes or evicted records.
+	// Until it has been checked, too, a key with no record may have executed.
 	CatchingUp bool
 	// PausedAt is zero unless the pause is stored in Redis.
 	PausedAt time.Time
@@ -89,7 +89,7 @@ func (l *Ledger) Status(ctx context.Context) (Status, error) {
 		}
 	}
 	return Status{
-		Complete: c.trust != "", CatchingUp: c.trust == trustCatchingUp, Paused: l.paused(c), Open: open,
+		Complete: c.trust != "", CatchingUp: c.trust == trustCatchingUp || c.trust == trustEvicted, Paused: l.paused(c), Open: open,
 		PausedAt: c.pausedAt, RebuiltAt: c.rebuiltAt,
 	}, nil
 }

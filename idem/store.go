@@ -20,8 +20,12 @@ var (
 	//go:embed put.lua
 	putLua string
 
-	putScript = redis.NewScript(preludeLua + putLua)
+	putScript = ledgerScript(putLua)
 )
+
+func ledgerScript(body string) *redis.Script {
+	return redis.NewScript(preludeLua + "return run(function()\n" + body + "\nend)")
+}
 
 // storeTimeout bounds one call to Redis, the client's retries included.
 const storeTimeout = 2500 * time.Millisecond
@@ -75,6 +79,7 @@ func (m *Machine) putIfUnchanged(ctx context.Context, prev, next Record, w write
 		"limit", digitsIf(w.sendWithin > 0 && l.cfg.DailyLimits != nil, l.cfg.DailyLimits[amount.Currency]),
 		"paused", l.cfg.Paused, "unless_paused", w.unlessPaused,
 		"met_approval", w.metApproval, "unless_approvals", w.unlessApprovals,
+		"look_back", lookBack.Milliseconds(), "polling_period", contract.PollingPeriod.Milliseconds(),
 		"follow_up_in", digitsIf(waiting, delay.Milliseconds()),
 	}
 	for _, field := range optionalFields(next) {
@@ -87,13 +92,14 @@ func (m *Machine) putIfUnchanged(ctx context.Context, prev, next Record, w write
 	return stored, err
 }
 
-// runPut runs put.lua, which only reads when given no arguments. With no
+// runPut runs put.lua, which changes no record unless it is given a version. With no
 // record, complete says whether that proves that the key never executed.
 func (l *Ledger) runPut(ctx context.Context, run runner, key string, args ...any) (r Record, complete bool, err error) {
 	keys := []string{l.controlKey(), l.recordKey(key), l.totalsKey(), l.followUpsKey()}
 	for _, s := range States() {
 		keys = append(keys, l.indexKey(s))
 	}
+	keys = append(keys, l.unknownKey(key))
 	reply, err := run(ctx, putScript, keys, args...)
 	if err != nil {
 		return Record{Key: key}, false, err
@@ -153,8 +159,15 @@ func (l *Ledger) runAs(ctx context.Context, apiKey string, script *redis.Script,
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	clock := digitsIf(l.cfg.Now != nil, l.Now().UnixMilli())
-	reply, err := script.Run(ctx, l.cfg.Redis, keys, append([]any{clock, "api_key", apiKey}, args...)...).StringSlice()
-	return reply, storeError(err)
+	sawPause := l.sawPause.Load()
+	reply, err := script.Run(ctx, l.cfg.Redis, keys, append([]any{clock, "api_key", apiKey, "saw_pause", sawPause}, args...)...).StringSlice()
+	if err != nil {
+		return nil, storeError(err)
+	}
+	last := len(reply) - 1
+	pausedAt, _ := strconv.ParseInt(reply[last], 10, 64) // 0 if there is no pause
+	l.sawPause.CompareAndSwap(sawPause, pausedAt)        // unless a later reply has come first
+	return reply[:last], nil
 }
 
 func storeError(err error) error {

@@ -6,27 +6,37 @@ import (
 	"errors"
 	"strconv"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // ErrNotWatcher means that another replica has the watch, or that this one has
 // lost it: to a successor, or to a wipe that also took what it had restored.
 var ErrNotWatcher = errors.New("this replica does not hold the watch")
 
+// evictionRebuilds is the least time between two rebuilds that evictions cause. A
+// Redis that evicts all the time would otherwise use up Stripe's rate limit.
+const evictionRebuilds = time.Hour
+
 var (
 	// A turn taken before Redis restarted is not waited for, since requests are.
-	takeWatch = redis.NewScript(preludeLua + `
+	takeWatch = ledgerScript(`
 local turn = redis.call('HMGET', control, 'watcher', 'watcher_until', 'watcher_on', 'progress')
 if turn[1] ~= arg.token and (tonumber(turn[2]) or 0) > now and (turn[3] or redis_id()) == redis_id() then return {'stale'} end
 redis.call('HSET', control, 'watcher', arg.token, 'watcher_until', digits(now + tonumber(arg.term)), 'watcher_on', redis_id())
-if trust() == '' then redis.call('HSETNX', control, 'ledger_id', arg.token) end
+local evicted = trust() == 'evicted'
+if evicted and now >= (tonumber(redis.call('HGET', control, 'evicted_at')) or 0) + tonumber(arg.rebuild_every) then
+  redis.call('HDEL', control, 'complete', 'evictions')
+  redis.call('HSET', control, 'evicted_at', digits(now), 'total_on', redis_id())
+end
+if trust() == '' then
+  redis.call('HSETNX', control, 'ledger_id', arg.token)
+  redis.call('HSETNX', control, 'evictions', evictions())
+end
 local number = digits(redis.call('HINCRBY', control, 'turns', 1))
-return {'ok', turn[4] or '', trust(), redis_id(), number, redis.call('HGET', control, 'ledger_id') or ''}`)
+return {'ok', turn[4] or '', trust(), redis_id(), number, redis.call('HGET', control, 'ledger_id') or '', evicted and '1' or ''}`)
 
-	setIfWatcher = redis.NewScript(preludeLua + `
+	setIfWatcher = ledgerScript(`
 if redis.call('HGET', control, 'watcher') ~= arg.token then return {'stale'} end
-redis.call('HSET', control, unpack(ARGV, 6))
+redis.call('HSET', control, unpack(ARGV, 8))
 return {'ok'}`)
 )
 
@@ -55,12 +65,15 @@ type Watch struct {
 // TakeWatch starts a turn of at most term, or fails with ErrNotWatcher.
 func (m *Machine) TakeWatch(ctx context.Context, term time.Duration) (*Watch, error) {
 	token := rand.Text()
-	reply, err := m.runVerified(ctx, takeWatch, []string{m.ledger.controlKey()}, "token", token, "term", term.Milliseconds())
+	reply, err := m.runVerified(ctx, takeWatch, []string{m.ledger.controlKey()}, "token", token, "term", term.Milliseconds(), "rebuild_every", evictionRebuilds.Milliseconds())
 	if err != nil {
 		return nil, err
 	}
 	if reply[0] != "ok" {
 		return nil, ErrNotWatcher
+	}
+	if reply[6] != "" {
+		m.ledger.cfg.OnIncident(Evicted)
 	}
 	number, _ := strconv.ParseInt(reply[4], 10, 64) // HINCRBY wrote it
 	return &Watch{
@@ -144,10 +157,10 @@ func (m *Machine) awaitTotal(ctx context.Context) bool {
 }
 
 // getComplete is Get with a short wait for the rebuild.
-func (m *Machine) getComplete(ctx context.Context, key string) (Record, error) {
-	r, err := m.get(ctx, key)
+func (m *Machine) getComplete(ctx context.Context, key string, args ...any) (Record, error) {
+	r, err := m.get(ctx, key, args...)
 	if errors.Is(err, ErrRebuilding) && m.await(ctx, waitForComplete, func(c control) bool { return c.trust == trustComplete }) {
-		return m.get(ctx, key)
+		return m.get(ctx, key, args...)
 	}
 	return r, err
 }

@@ -93,7 +93,7 @@ func Classify(err error) *Failure {
 	if e.LastResponse != nil {
 		header = e.LastResponse.Header
 	}
-	f.Replayed = header.Get("Idempotent-Replayed") == "true"
+	f.Replayed = Replayed(header)
 
 	switch {
 	case code == "approval_required":
@@ -119,6 +119,9 @@ func Classify(err error) *Failure {
 	}
 	return f
 }
+
+// Replayed reports whether an answer is the one that Stripe stored under its idempotency key.
+func Replayed(header http.Header) bool { return header.Get("Idempotent-Replayed") == "true" }
 
 // rejection is always a guard, which goes to a person. A scripted denial needs a
 // lasting fact that our own read shows, and the pre-check gives those.

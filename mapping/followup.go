@@ -1,20 +1,12 @@
 package mapping
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"net/http"
 
 	"github.com/stripe/stripe-go/v79"
 
 	"stripe-provider/contract"
 )
-
-// derivedKey is Stripe's idempotency key for a second write made for key. It is
-// a digest, because a suffix could take it past Stripe's 255 characters.
-func derivedKey(purpose, key string) string {
-	return fmt.Sprintf("chargeless-%s:%x", purpose, sha256.Sum256([]byte(key)))
-}
 
 // CreditNoteWrite links a refund that has been made to a new credit note. It
 // never sends refund_amount, which would refund again.

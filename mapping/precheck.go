@@ -37,7 +37,7 @@ type Precheck struct {
 	// FollowUps are the invoices that then need a credit note, after a refund, or
 	// voiding, after a cancellation.
 	FollowUps []string
-	// Snapshot is for the Retry of a later pre-check of the same key.
+	// Snapshot is for the Retry of a later pre-check of the same cancellation.
 	Snapshot string
 }
 
@@ -52,6 +52,12 @@ func (p *Precheck) refuseIf(holds bool, code contract.Code, message string) {
 		p.Refusals = append(p.Refusals, contract.Refusal{Code: code, Message: message})
 	}
 }
+
+// inLookBack reports whether one of Stripe's times is since a look-back began, if there is one.
+func inLookBack(at int64, from time.Time) bool { return !from.IsZero() && at >= from.Unix() }
+
+// lacksItems ends the message of a guard that could not read what it needs.
+const lacksItems = "The API key may not read Invoice items: give it that permission, and run `stripe-provider doctor`."
 
 // checkCustomer applies the two guards that finance sets in the Dashboard.
 func (p *Precheck) checkCustomer(c *stripe.Customer) {

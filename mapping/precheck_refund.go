@@ -19,8 +19,13 @@ type RefundFacts struct {
 	// EmptyTransferGroup means that the charge's transfer group is known to hold
 	// no transfer, and so is only a label.
 	EmptyTransferGroup bool
-	Now                time.Time
-	Retry              *Retry
+	// InvoiceItems are the customer's from about the time of PaidPeriod. ItemsDenied
+	// means that the API key may not read them.
+	InvoiceItems []*stripe.InvoiceItem
+	ItemsDenied  bool
+	// LookBackFrom is the time since which Chargeless may not have seen a change.
+	LookBackFrom, Now time.Time
+	Retry             *Retry
 }
 
 // CheckRefund is where a refund is refused, or its request to Stripe is built. A
@@ -46,13 +51,10 @@ func (o Options) CheckRefund(f RefundFacts, key string, request contract.Mutatio
 		params.Reason = &request.Reason
 	}
 	p.checkConnect(o.ConnectRefunds, f, params)
+	p.checkPaidAnotherWay(f, request.Amount)
 	p.Writes = []Write{newWrite(http.MethodPost, "/v1/refunds", key, params)}
 	if o.CreditNotes && c.Invoice != nil {
 		p.FollowUps = []string{c.Invoice.ID}
-	}
-	// Only the newest is needed to tell which refunds came later.
-	if byHand := f.refundsByHand(); len(byHand) > 0 {
-		p.Snapshot = byHand[0].ID
 	}
 	return p
 }
@@ -84,65 +86,53 @@ func (p *Precheck) checkOtherRefunds(f RefundFacts, asked contract.Money) {
 			unseen = unseen || refundKey(r) == "" || f.Now.Sub(time.Unix(r.Created, 0)) > contract.PollingPeriod
 		}
 	}
-	u := unitOf(asked.Currency)
-	inMinorUnits := func(amount int64) contract.Money {
-		return contract.Money{AmountMinor: max(amount, 0) / u.stripe * u.iso, Currency: asked.Currency}
-	}
-	fits := func(amount int64) bool { return asked.AmountMinor <= inMinorUnits(amount).AmountMinor }
-	left, credit := f.remainder(), f.credit()
+	fits := func(amount int64) bool { return fits(asked, amount) }
+	left, credit := f.remainder(), f.noteCredit()
 
-	p.refuseIf(f.refundedMeanwhile(), contract.RefundedMeanwhile,
+	p.refuseIf(f.Retry != nil && f.refundedByHandSince(f.Retry.ReceivedAt), contract.RefundedMeanwhile,
 		"Someone refunded this charge in Stripe while this request was waiting. Check whether the customer is still owed anything.")
 	p.refuseIf(unseen, contract.RefundPending,
 		"A refund that Chargeless cannot see is still pending on this charge. Wait until it settles, then check what is still owed.")
 	p.refuseIf(!fits(left) && fits(left+pending), contract.RefundPending,
 		"This amount fits only if a pending refund of this charge fails. Wait until it settles, then check what is still owed.")
 	p.refuseIf(left+pending <= 0, contract.AlreadyRefunded, "Nothing is left to refund on this charge.")
-	p.refuseIf(!fits(left+pending), contract.AmountExceedsRefundable, "Only "+FormatMoney(inMinorUnits(left))+" is left to refund on this charge.")
-	p.refuseIf(credit > 0 && !fits(left-credit), contract.AlreadyCredited,
-		"A credit note has already given back "+FormatMoney(inMinorUnits(credit))+" of this charge's invoice, which leaves "+
-			FormatMoney(inMinorUnits(left-credit))+". To refund more, take that credit back first, then refund by hand.")
+	p.refuseIf(!fits(left+pending), contract.AmountExceedsRefundable, "Only "+FormatMoney(inMinorUnits(left, asked.Currency))+" is left to refund on this charge.")
+	p.refuseIfCredited("A credit note", credit, left, asked)
 }
 
-// credit is what credit notes gave back other than by refunding this charge.
-func (f RefundFacts) credit() int64 {
-	if f.Charge.Invoice == nil {
-		return 0
-	}
-	var listed, refunded int64
-	for _, note := range f.CreditNotes {
-		if note.Status == stripe.CreditNoteStatusVoid || note.Type == stripe.CreditNoteTypePrePayment {
-			continue
-		}
-		listed += note.Amount
-		if i := slices.IndexFunc(f.Refunds, func(r *stripe.Refund) bool { return note.Refund != nil && r.ID == note.Refund.ID }); i >= 0 {
-			refunded += min(f.Refunds[i].Amount, note.Amount)
-		}
-	}
-	// The list was read later than the invoice, so it can hold more.
-	return max(listed, f.Charge.Invoice.PostPaymentCreditNotesAmount) - refunded
+// checkPaidAnotherWay comes last, so that it stops only what would otherwise be sent.
+func (p *Precheck) checkPaidAnotherWay(f RefundFacts, asked contract.Money) {
+	failed := slices.ContainsFunc(f.realRefunds(), func(r *stripe.Refund) bool { return refundStatus(r) == contract.StatusFailed })
+	p.refuseIf(f.refundedByHandSince(f.LookBackFrom), contract.RefundedMeanwhile,
+		"Someone refunded this charge in Stripe, and Chargeless may have decided before that. Check whether the customer is still owed anything.")
+	p.refuseIf(failed, contract.EarlierRefundFailed,
+		"An earlier refund of this charge failed or was canceled. Someone may be paying the customer another way: find out before you refund by hand.")
+	p.refuseIfCredited("A change of plan", f.prorationCredit(), f.remainder()-f.noteCredit(), asked)
+	p.refuseIf(f.ItemsDenied, contract.AlreadyCredited, "A change of plan may have given some of this charge back. "+lacksItems)
 }
 
-// refundsByHand lists the refunds without our stamp, newest first.
-func (f RefundFacts) refundsByHand() []*stripe.Refund {
-	return slices.DeleteFunc(slices.Clone(f.realRefunds()), func(r *stripe.Refund) bool { return refundKey(r) != "" })
+func (p *Precheck) refuseIfCredited(source string, credit, left int64, asked contract.Money) {
+	p.refuseIf(credit > 0 && !fits(asked, left-credit), contract.AlreadyCredited,
+		source+" has already given back "+FormatMoney(inMinorUnits(credit, asked.Currency))+" of this charge's invoice, which leaves "+
+			FormatMoney(inMinorUnits(left-credit, asked.Currency))+". To refund more, take that credit back first, then refund by hand.")
 }
 
-// refundedMeanwhile reports whether a refund by hand is newer than the key.
-// Stripe's times are whole seconds, so one of the same second counts unless an
-// earlier pre-check had seen it.
-func (f RefundFacts) refundedMeanwhile() bool {
-	if f.Retry == nil {
-		return false
-	}
-	received, seen := f.Retry.ReceivedAt.Unix(), false
-	for _, r := range f.refundsByHand() {
-		seen = seen || r.ID == f.Retry.Snapshot
-		if refundStatus(r) != contract.StatusFailed && (r.Created > received || r.Created == received && !seen) {
-			return true
-		}
-	}
-	return false
+// inMinorUnits rounds one of Stripe's amounts down, and never below 0.
+func inMinorUnits(amount int64, currency string) contract.Money {
+	u := unitOf(currency)
+	return contract.Money{AmountMinor: max(amount, 0) / u.stripe * u.iso, Currency: currency}
+}
+
+func fits(asked contract.Money, left int64) bool {
+	return asked.AmountMinor <= inMinorUnits(left, asked.Currency).AmountMinor
+}
+
+// refundedByHandSince reports whether a refund without our stamp was made since a
+// time, and has not failed.
+func (f RefundFacts) refundedByHandSince(from time.Time) bool {
+	return slices.ContainsFunc(f.realRefunds(), func(r *stripe.Refund) bool {
+		return refundKey(r) == "" && refundStatus(r) != contract.StatusFailed && inLookBack(r.Created, from)
+	})
 }
 
 // InSeparateTransferGroup reports whether transfers that a refund cannot reverse
@@ -169,10 +159,4 @@ func (p *Precheck) checkConnect(choice ConnectRefunds, f RefundFacts, params *st
 	if fee && choice == ReverseTransferAndFee {
 		params.RefundApplicationFee = new(true)
 	}
-}
-
-// FenceWrite is a refund that cannot execute, since no charge's id has this
-// form. Stripe replays it only if it is the same in every release.
-func FenceWrite(key string) Write {
-	return newWrite(http.MethodPost, "/v1/refunds", key, &stripe.RefundParams{Charge: new("ch_chargeless_fence"), Amount: new(int64(1))})
 }

@@ -37,9 +37,9 @@ func TestCheckRefund(t *testing.T) {
 			f.Refunds = []*stripe.Refund{refund("re_1", 2000, 1, "succeeded", "")}
 		}
 	}
-	retried := func(snapshot string, refunds ...*stripe.Refund) func(*facts) {
+	retried := func(refunds ...*stripe.Refund) func(*facts) {
 		return func(f *facts) {
-			f.Retry, f.Refunds = &Retry{ReceivedAt: time.Unix(checkedAt, 0), Snapshot: snapshot}, refunds
+			f.Retry, f.Refunds = &Retry{ReceivedAt: time.Unix(checkedAt, 0)}, refunds
 		}
 	}
 	disputed := func(disputes ...*stripe.Dispute) func(*facts) {
@@ -62,9 +62,11 @@ func TestCheckRefund(t *testing.T) {
 			f.Refunds = []*stripe.Refund{refund("re_2", 1, checkedAt, "pending", ""), refund("re_1", 1, checkedAt, "pending", "ours")}
 		}, []contract.Code{"x_refund_pending"}},
 
-		"refunds by hand that were all seen": {retried("re_2", refund("re_2", 1, checkedAt, "succeeded", ""), refund("re_1", 1, checkedAt, "succeeded", "")), nil},
-		"an older refund by hand":            {retried("", refund("re_1", 1, checkedAt-1, "succeeded", "")), nil},
-		"a newer one, though it was seen":    {retried("re_1", refund("re_1", 1, checkedAt+1, "succeeded", "")), []contract.Code{"x_refunded_meanwhile"}},
+		"a refund by hand at its receipt": {retried(refund("re_1", 1, checkedAt, "succeeded", "")), []contract.Code{"x_refunded_meanwhile"}},
+		"an older refund by hand":         {retried(refund("re_1", 1, checkedAt-1, "succeeded", "")), nil},
+		"a newer one of ours":             {retried(refund("re_1", 1, checkedAt+1, "succeeded", "ours")), nil},
+		"a newer one that failed":         {retried(refund("re_1", 1, checkedAt+1, "failed", "")), []contract.Code{"x_earlier_refund_failed"}},
+		"one of ours that was canceled":   {retried(refund("re_1", 1, 1, "canceled", "ours")), []contract.Code{"x_earlier_refund_failed"}},
 
 		"disputed, with no dispute listed": {disputed(), []contract.Code{"x_dispute_open"}},
 		"a dispute lost":                   {disputed(&stripe.Dispute{Status: "lost"}), []contract.Code{"not_refundable"}},
@@ -99,18 +101,23 @@ func TestCheckCancel_WhichInvoicesWouldBeCollected(t *testing.T) {
 		pastDue bool
 		refused bool
 	}{
-		"advanced automatically":    {invoice{Status: "open", AutoAdvance: true, Attempted: true}, false, true},
-		"with a retry to come":      {invoice{Status: "open", NextPaymentAttempt: 1, AttemptCount: 1}, false, true},
-		"of a past_due one":         {invoice{Status: "open", Attempted: true}, true, true},
-		"given up on":               {invoice{Status: "open", Attempted: true}, false, false},
-		"never attempted":           {invoice{Status: "open", AutoAdvance: true}, false, false},
+		"advanced automatically":            {invoice{Status: "open", AutoAdvance: true, Attempted: true}, false, true},
+		"with a retry to come":              {invoice{Status: "open", NextPaymentAttempt: 1, AttemptCount: 1}, false, true},
+		"of a past_due one":                 {invoice{Status: "open", Attempted: true}, true, true},
+		"given up on":                       {invoice{Status: "open", Attempted: true}, false, false},
+		"never attempted":                   {invoice{Status: "open", AutoAdvance: true}, false, false},
+		"finalised, and not yet tried":      {invoice{Status: "open", AutoAdvance: true, AmountDue: 1, CollectionMethod: automatic}, false, true},
+		"finalised, with its first try set": {invoice{Status: "open", NextPaymentAttempt: 1, AmountDue: 1, CollectionMethod: automatic}, false, true},
+		"finalised, and being paid": {
+			invoice{Status: "open", AutoAdvance: true, AmountDue: 1, CollectionMethod: automatic, PaymentIntent: &stripe.PaymentIntent{Status: "processing"}}, false, false,
+		},
 		"paid meanwhile":            {invoice{Status: "paid", AutoAdvance: true, Attempted: true}, false, false},
 		"sent, with no due date":    {invoice{Status: "open", CollectionMethod: sent}, false, false},
 		"a draft":                   {invoice{Status: "draft", AutoAdvance: true, AmountDue: 1, CollectionMethod: automatic}, false, true},
 		"a draft that is held":      {invoice{Status: "draft", AmountDue: 1, CollectionMethod: automatic}, false, false},
 		"a draft of nothing":        {invoice{Status: "draft", AutoAdvance: true, CollectionMethod: automatic}, false, false},
 		"a draft that will be sent": {invoice{Status: "draft", AutoAdvance: true, AmountDue: 1, CollectionMethod: sent}, false, false},
-		"a draft paid meanwhile":    {invoice{Status: "paid", AutoAdvance: true, AmountDue: 1, CollectionMethod: automatic}, false, false},
+		"a draft paid meanwhile":    {invoice{Status: "paid", Attempted: true, AutoAdvance: true, AmountDue: 1, CollectionMethod: automatic}, false, false},
 	} {
 		both := []*invoice{&tc.invoice}
 		f := CancelFacts{Subscription: activeSubscription(), OpenInvoices: both, Drafts: both, Now: time.Unix(checkedAt, 0)}
@@ -118,7 +125,7 @@ func TestCheckCancel_WhichInvoicesWouldBeCollected(t *testing.T) {
 			f.Subscription.Status = "past_due"
 		}
 		request := contract.Mutation{AtPeriodEnd: true}
-		wantEqual(t, name, len(Options{}.CheckCancel(f, "K", request).Refusals) == 1, tc.refused)
+		wantEqual(t, name, len(Options{}.CheckCancel(f, "K", request).Refusals) > 0, tc.refused)
 		wantEqual(t, name+", with keep", codesOf(Options{OpenInvoices: KeepOpenInvoices}.CheckCancel(f, "K", request)), nil)
 	}
 }

@@ -102,7 +102,9 @@ func CancelEffect(s *stripe.Subscription, key string, request contract.Mutation)
 		CreatedAt: contract.Time(s.CanceledAt), EffectiveAt: contract.Time(s.CurrentPeriodEnd),
 	}
 	if !request.AtPeriodEnd {
+		// Stripe keeps the canceled_at of an earlier request to cancel at the period's end.
 		e.EffectiveAt = contract.Time(max(s.EndedAt, s.CanceledAt))
+		e.CreatedAt = e.EffectiveAt
 	}
 	return e
 }

@@ -56,6 +56,8 @@ type Adapter struct {
 	tooLong *cache.Cache[struct{}]
 	// longHistories is the customers known to need Search for their history.
 	longHistories *cache.Cache[struct{}]
+	// chargeOwners is the customer of a charge whose record does not name one.
+	chargeOwners *cache.Cache[string]
 }
 
 // New returns an Adapter. Call Watch too, or its ledger is never rebuilt.
@@ -76,6 +78,7 @@ func New(cfg Config) *Adapter {
 		auth:          newAuthenticator(cfg),
 		productNames:  cache.New[string](1000, time.Hour, cfg.Now),
 		longHistories: cache.New[struct{}](1000, time.Hour, cfg.Now),
+		chargeOwners:  cache.New[string](1000, 24*time.Hour, cfg.Now),
 		tooLong:       cache.New[struct{}](1000, time.Hour, cfg.Now),
 	}
 	a.watcher = watcher.New(watcher.Config{Machine: a.machine, Stripe: cfg.Account.api, Log: cfg.Log, Now: cfg.Now})

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/stripe/stripe-go/v79"
-
 	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/parallel"
@@ -14,6 +12,9 @@ import (
 	"stripe-provider/internal/stripeapi/stamps"
 	"stripe-provider/mapping"
 )
+
+// clockSkew is how far Redis's clock, which dates a receipt, may be ahead of Stripe's.
+const clockSkew = time.Minute
 
 var errEventNotListed = errors.New("the subscription has just ended, and Stripe does not list the event that says who ended it yet")
 
@@ -23,16 +24,19 @@ func (a *Account) checkCancel(ctx context.Context, c idem.Check) (idem.Finding, 
 		return idem.Finding{}, stripeapi.Subscription.NotFound
 	}
 	var (
-		facts     = mapping.CancelFacts{Now: c.Now, Retry: retryOf(c)}
-		moreItems bool
-		billErr   error // matters only if the subscription does not settle the key
+		facts   = mapping.CancelFacts{LookBackFrom: c.LookBackFrom, Now: c.Now, Retry: retryOf(c)}
+		expand  = []string{"customer"}
+		billErr error // matters only if the subscription does not settle the key
 	)
+	if !c.Request.AtPeriodEnd {
+		expand = append(expand, "latest_invoice")
+	}
 	err := parallel.All(
 		func() (err error) {
-			facts.Subscription, err = stripeapi.Retrieve(ctx, a.api, stripeapi.Subscription, id, "customer")
+			facts.Subscription, err = stripeapi.Retrieve(ctx, a.api, stripeapi.Subscription, id, expand...)
 			return err
 		},
-		func() error { moreItems, billErr = a.readUnpaid(ctx, c.Request, &facts); return nil },
+		func() error { billErr = a.readOwnInvoices(ctx, c.Request, &facts); return nil },
 	)
 	if err != nil {
 		return idem.Finding{}, err
@@ -44,43 +48,53 @@ func (a *Account) checkCancel(ctx context.Context, c idem.Check) (idem.Finding, 
 	if mapping.Ended(s) {
 		return a.checkEnded(ctx, c, facts)
 	}
-
-	if billErr == nil && moreItems && s.Customer != nil {
-		facts.PendingItems, billErr = a.api.PendingInvoiceItems(s.Customer.ID).All(ctx, stripeapi.Span{})
-	}
-	if billErr == nil && c.Retry && c.Sending {
-		facts.ChangedSinceReceipt, billErr = stamps.ResumedOrChanged(ctx, a.api, id, c.ReceivedAt)
-	}
 	if billErr != nil {
 		return idem.Finding{}, billErr
 	}
-	return findingOf(a.opts.CheckCancel(facts, c.Key, c.Request), c, idem.VoidInvoice)
+
+	atOnce := c.Sending && !c.Request.AtPeriodEnd && s.Customer != nil
+	err = parallel.All(
+		func() (err error) {
+			if c.Retry && c.Sending {
+				facts.ChangedSinceReceipt, err = stamps.ResumedOrChanged(ctx, a.api, id, c.ReceivedAt.Add(-clockSkew))
+			}
+			return err
+		},
+		func() (err error) {
+			if atOnce && a.opts.MeteredCancel != mapping.ForgiveUsage {
+				facts.PendingItems, facts.ItemsDenied, err = readItems(ctx, a.api.PendingInvoiceItems(s.Customer.ID), stripeapi.Span{})
+			}
+			return err
+		},
+		func() (err error) {
+			if atOnce && a.opts.OpenInvoices != mapping.KeepOpenInvoices {
+				facts.OpenInvoices, err = a.api.CustomersOpenInvoices(s.Customer.ID).All(ctx, stripeapi.Span{})
+			}
+			return err
+		},
+	)
+	if err != nil {
+		return idem.Finding{}, err
+	}
+	return findingOf(a.opts.CheckCancel(facts, c.Key, c.Request), c, s.Customer, idem.VoidInvoice)
 }
 
-// readUnpaid reads what the customer may still be billed, where the settings
-// leave a decision to make. Pending items can be listed only by customer, who is
-// not known yet, so the account's are read; moreItems means that they overflow a page.
-func (a *Account) readUnpaid(ctx context.Context, request contract.Mutation, facts *mapping.CancelFacts) (moreItems bool, err error) {
-	switch {
-	case request.AtPeriodEnd && a.opts.OpenInvoices != mapping.KeepOpenInvoices:
-		return false, parallel.All(
-			func() (err error) {
-				facts.OpenInvoices, err = a.api.OpenInvoices(request.TargetRef).All(ctx, stripeapi.Span{})
-				return err
-			},
-			func() (err error) {
-				facts.Drafts, err = a.api.DraftInvoices(request.TargetRef).All(ctx, stripeapi.Span{})
-				return err
-			},
-		)
-	case !request.AtPeriodEnd && a.opts.MeteredCancel != mapping.ForgiveUsage:
-		var items stripeapi.Page[stripe.InvoiceItem]
-		items, err = a.api.PendingInvoiceItems("").Page(stripeapi.Optional(ctx), stripeapi.Span{})
-		facts.PendingItems = items.Data
-		return items.HasMore, unlessNoPermission(err)
-	default:
-		return false, nil
+// readOwnInvoices reads what Stripe would still collect after a cancellation at the
+// period's end, where the settings leave a decision to make.
+func (a *Account) readOwnInvoices(ctx context.Context, request contract.Mutation, facts *mapping.CancelFacts) error {
+	if !request.AtPeriodEnd || a.opts.OpenInvoices == mapping.KeepOpenInvoices {
+		return nil
 	}
+	return parallel.All(
+		func() (err error) {
+			facts.OpenInvoices, err = a.api.OpenInvoices(request.TargetRef).All(ctx, stripeapi.Span{})
+			return err
+		},
+		func() (err error) {
+			facts.Drafts, err = a.api.DraftInvoices(request.TargetRef).All(ctx, stripeapi.Span{})
+			return err
+		},
+	)
 }
 
 // checkEnded is for a subscription that has ended and does not show the key's
@@ -96,7 +110,7 @@ func (a *Account) checkEnded(ctx context.Context, c idem.Check, facts mapping.Ca
 			return idem.Finding{}, errEventNotListed
 		}
 	}
-	found, err := findingOf(a.opts.CheckCancel(facts, c.Key, c.Request), c, idem.VoidInvoice)
+	found, err := findingOf(a.opts.CheckCancel(facts, c.Key, c.Request), c, s.Customer, idem.VoidInvoice)
 	// An ended subscription stays ended, so a DELETE that has not run cannot.
 	found.Final = !c.Request.AtPeriodEnd
 	return found, err

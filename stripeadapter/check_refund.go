@@ -9,14 +9,15 @@ import (
 	"stripe-provider/mapping"
 )
 
-// checkRefund takes one round trip, and a second only where the charge shows a
-// dispute, a credit note or a transfer group, or is not captured.
+// checkRefund takes one round trip, and a second only where the charge is a
+// subscription's, shows a dispute, a credit note or a transfer group, or is not captured.
 func (a *Account) checkRefund(ctx context.Context, c idem.Check) (idem.Finding, error) {
 	p, err := a.payment(ctx, c.Request.TargetRef, []string{"customer", "invoice"}, nil)
 	if err != nil {
 		return idem.Finding{}, err
 	}
-	if e := stampOf(c.Key, mapping.RefundEffects(p.Refunds)); e != nil {
+	ours := mapping.RefundEffects(p.Refunds)
+	if e := stampOf(c.Key, ours); e != nil {
 		return idem.Finding{Effect: e}, nil
 	}
 	charge := p.Charge
@@ -24,8 +25,9 @@ func (a *Account) checkRefund(ctx context.Context, c idem.Check) (idem.Finding, 
 		return idem.Finding{}, stripeapi.Charge.NotFound
 	}
 
-	facts, optional := mapping.RefundFacts{Payment: p, Now: c.Now, Retry: retryOf(c)}, stripeapi.Optional(ctx)
+	facts, optional := mapping.RefundFacts{Payment: p, LookBackFrom: c.LookBackFrom, Now: c.Now, Retry: retryOf(c)}, stripeapi.Optional(ctx)
 	err = parallel.All(
+		func() error { return a.readProrations(ctx, c, &facts) },
 		func() (err error) {
 			if charge.Disputed {
 				facts.Disputes, err = a.api.Disputes(charge.ID).All(ctx, stripeapi.Span{})
@@ -61,5 +63,30 @@ func (a *Account) checkRefund(ctx context.Context, c idem.Check) (idem.Finding, 
 	if err != nil {
 		return idem.Finding{}, err
 	}
-	return findingOf(a.opts.CheckRefund(facts, c.Key, c.Request), c, idem.CreditNote)
+	found, err := findingOf(a.opts.CheckRefund(facts, c.Key, c.Request), c, charge.Customer, idem.CreditNote)
+	for _, e := range ours {
+		found.OtherKeys = append(found.OtherKeys, e.Key)
+	}
+	return found, err
+}
+
+// readProrations reads the invoice items that may credit the time that a charge paid for.
+func (a *Account) readProrations(ctx context.Context, c idem.Check, facts *mapping.RefundFacts) (err error) {
+	invoice, customer := facts.Charge.Invoice, facts.Charge.Customer
+	if !c.Sending || invoice == nil || invoice.Subscription == nil || customer == nil || customer.Deleted {
+		return nil
+	}
+	if invoice.Lines != nil && invoice.Lines.HasMore {
+		if invoice.Lines.Data, err = a.api.InvoiceLines(invoice.ID).All(ctx, stripeapi.Span{}); err != nil {
+			return err
+		}
+	}
+	period, known := mapping.PaidPeriod(invoice)
+	if !known {
+		return nil
+	}
+	const margin = 24 * 60 * 60 // Stripe can make an invoice or a proration some time after it is due
+	span := stripeapi.Span{From: min(period.Start, invoice.Created) - margin, To: period.End + margin}
+	facts.InvoiceItems, facts.ItemsDenied, err = readItems(ctx, a.api.InvoiceItems(customer.ID), span)
+	return err
 }

@@ -30,8 +30,9 @@ func TestCheck_ReadsOnlyWhatDecides(t *testing.T) {
 		want    string
 	}{
 		"open invoices are kept":   {idem.Check{Request: later}, mapping.Options{OpenInvoices: mapping.KeepOpenInvoices}, "subscriptions"},
-		"usage is forgiven":        {idem.Check{Request: atOnce}, mapping.Options{MeteredCancel: mapping.ForgiveUsage}, "subscriptions"},
-		"no resend follows":        {idem.Check{Request: atOnce, Retry: true}, mapping.Options{}, "invoiceitems subscriptions"},
+		"usage is forgiven":        {idem.Check{Request: atOnce, Sending: true}, mapping.Options{MeteredCancel: mapping.ForgiveUsage}, "invoices subscriptions"},
+		"other invoices are kept":  {idem.Check{Request: atOnce, Sending: true}, mapping.Options{OpenInvoices: mapping.KeepOpenInvoices}, "invoiceitems subscriptions"},
+		"no resend follows":        {idem.Check{Request: atOnce, Retry: true}, mapping.Options{}, "subscriptions"},
 		"the platform pays":        {idem.Check{Request: grouped}, mapping.Options{ConnectRefunds: mapping.PlatformPays}, "charges refunds"},
 		"it has no payment intent": {idem.Check{Request: legacy}, mapping.Options{}, "charges refunds"},
 	} {
@@ -57,6 +58,7 @@ func TestCheck_FindsNothingWhenOneOfItsReadsFails(t *testing.T) {
 	for fails, request := range map[string]contract.Mutation{
 		"/v1/invoiceitems": {Kind: contract.KindCancel, TargetRef: w.subscription()},
 		"/v1/events":       {Kind: contract.KindCancel, TargetRef: ended},
+		"/v1/invoices":     {Kind: contract.KindCancel, TargetRef: w.subscription()},
 		"payment_intent":   {Kind: contract.KindRefund, TargetRef: w.customersCharge(stripesim.Charge{Capture: stripesim.Uncaptured})},
 	} {
 		w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {

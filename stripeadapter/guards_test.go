@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/mapping"
@@ -79,6 +80,7 @@ func TestAlreadyCredited(t *testing.T) {
 			charge, invoice := w.invoicedCharge()
 			tc.note.Invoice = invoice
 			w.Sim.AddCreditNote(tc.note)
+			w.Advance(time.Hour)
 			wantLeft := func(left int64) {
 				t.Helper()
 				if left > 0 {
@@ -144,6 +146,7 @@ func TestRefundPending_BesideAKeyThatChargelessHasLostSightOf(t *testing.T) {
 	w.Advance(day)
 	w.refundAndDryRun("a day later", slow, 1000, "x_refund_pending")
 	w.watch()
+	w.Advance(time.Hour)
 	w.refundAndDryRun("once A has settled", stuck, 1000, "succeeded")
 }
 
@@ -162,13 +165,13 @@ func TestRefundedMeanwhile(t *testing.T) {
 	for name, tc := range map[string]struct {
 		before, after string // the status of a refund by hand
 		wait          time.Duration
-		want          string
+		want          contract.Code
 	}{
-		"later":                        {"", "succeeded", time.Minute, "failed"},
-		"in the same second":           {"", "succeeded", 0, "failed"},
-		"before, in the same second":   {"succeeded", "", 0, "succeeded"},
-		"before and after, in one":     {"succeeded", "succeeded", 0, "failed"},
-		"later, but that refund fails": {"", "failed", time.Minute, "succeeded"},
+		"later":                        {"", "succeeded", time.Minute, "x_refunded_meanwhile"},
+		"in the same second":           {"", "succeeded", 0, "x_refunded_meanwhile"},
+		"before its look-back":         {"succeeded", "", 0, ""},
+		"before and after":             {"succeeded", "succeeded", 0, "x_refunded_meanwhile"},
+		"later, but that refund fails": {"", "failed", time.Minute, "x_earlier_refund_failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -180,14 +183,17 @@ func TestRefundedMeanwhile(t *testing.T) {
 				}
 			}
 			byHand(tc.before)
+			w.Advance(2*time.Minute + time.Second)
 			w.failRefundSends(stripesim.LockTimeout())
 			w.refund("K", charge, 1000).want("rate_limited")
 			w.Advance(tc.wait)
-			byHand(tc.after)
 			w.refund("another key", charge, 500).want("succeeded")
+			byHand(tc.after)
 
-			if answer := w.pollToTheEnd("K").want(tc.want); tc.want == "failed" {
-				answer.wantFailedWith("x_refunded_meanwhile")
+			if answer := w.pollToTheEnd("K"); tc.want == "" {
+				answer.want("succeeded")
+			} else {
+				answer.wantFailedWith(tc.want)
 			}
 		})
 	}
@@ -231,6 +237,7 @@ func TestOpenInvoice(t *testing.T) {
 		"declined":              {stripesim.Declined, [3]string{refused, "void", "open"}},
 		"sent, and late":        {stripesim.SentAndDue, [3]string{refused, "void", "open"}},
 		"about to be charged":   {stripesim.Drafted, [3]string{refused, refused, "draft"}},
+		"finalised":             {stripesim.Finalized, [3]string{refused, refused, "open"}},
 		"processing":            {stripesim.Processing, [3]string{"open", "open", "open"}},
 		"sent, and not yet due": {stripesim.Sent, [3]string{"open", "open", "open"}},
 		"no longer collected":   {stripesim.GivenUp, [3]string{"open", "open", "open"}},
@@ -291,7 +298,7 @@ func TestPendingProrations(t *testing.T) {
 			w.cancelAndDryRun("upgraded", upgraded, false, "x_unbilled_usage").wantNaming("METERED_CANCEL")
 			w.cancelAndDryRun("downgraded", downgraded, false, "x_unbilled_usage")
 			w.cancelAndDryRun("at the period's end", downgraded, true, "succeeded")
-			w.cancelAndDryRun("no proration", fee, false, "succeeded")
+			w.cancelAndDryRun("no proration", fee, false, "x_unbilled_usage")
 			for subscription, tc := range map[string]struct {
 				choice mapping.MeteredCancel
 				bills  string
@@ -301,7 +308,7 @@ func TestPendingProrations(t *testing.T) {
 			}
 
 			w.Sim.Deny("invoice_item_read")
-			w.cancelAndDryRun("without the permission", upgraded, false, "succeeded")
+			w.cancelAndDryRun("without the permission", w.subscription(), false, "x_unbilled_usage").wantNaming("Invoice items")
 			w.wantNoDenials()
 		})
 	}

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/stripe/stripe-go/v79"
 
+	"stripe-provider/idem"
 	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/mapping"
@@ -61,6 +63,7 @@ func (a *Adapter) searchHistory(ctx context.Context, customer string) ([]*stripe
 		charges  []*stripe.Charge
 		refunds  []*stripe.Refund
 		disputes []*stripe.Dispute
+		reversed []*stripe.Charge
 	)
 	if err := parallel.All(
 		func() (err error) {
@@ -69,9 +72,11 @@ func (a *Adapter) searchHistory(ctx context.Context, customer string) ([]*stripe
 		},
 		func() (err error) { refunds, err = api.RefundsSince(ctx, customer, since); return },
 		func() (err error) { disputes, err = api.DisputesSince(ctx, customer, since); return },
+		func() (err error) { reversed, err = a.reversedCharges(ctx, customer); return },
 	); err != nil {
 		return nil, err
 	}
+	charges = append(reversed, charges...)
 
 	// A charge that Search does not show has no refunds but those just listed.
 	unindexed := map[string]*stripe.Charge{}
@@ -93,6 +98,32 @@ func (a *Adapter) searchHistory(ctx context.Context, customer string) ([]*stripe
 		c.Disputed = c.Disputed || slices.ContainsFunc(disputes, func(d *stripe.Dispute) bool { return d.Charge.ID == c.ID })
 	}
 	return mergeCharges(charges), nil
+}
+
+// reversedCharges reads the customer's charges on which the ledger knows of a reversed
+// refund. To Search, a charge whose only refund has failed was never refunded.
+func (a *Adapter) reversedCharges(ctx context.Context, customer string) ([]*stripe.Charge, error) {
+	listing, cancel := context.WithTimeout(ctx, ledgerSyncBudget)
+	defer cancel()
+	var ids []string
+	// No read fails for want of Redis, and a record that cannot be read has no State.
+	for r := range a.cfg.Ledger.Records(listing, idem.Reversed, time.UnixMilli(0), a.cfg.Now().Add(time.Hour)) {
+		owner, _ := a.chargeOwners.Get(r.Request.TargetRef)
+		if r.State != "" && cmp.Or(r.Customer, owner, customer) == customer {
+			ids = append(ids, r.Request.TargetRef)
+		}
+	}
+	return parallel.Concat(ctx, ids, func(ctx context.Context, id string) ([]*stripe.Charge, error) {
+		c, err := stripeapi.Retrieve(ctx, a.account.api, stripeapi.Charge, id, "refunds.data.failure_balance_transaction")
+		if err != nil {
+			return nil, stripeapi.IgnoreNotFound(err)
+		}
+		if c.Customer == nil || c.Customer.ID != customer {
+			a.chargeOwners.Put(id, cmp.Or(c.Customer, &stripe.Customer{ID: "a guest"}).ID)
+			return nil, nil
+		}
+		return []*stripe.Charge{c}, nil
+	})
 }
 
 // refundedOrDisputed searches for such charges among those that fit a clause.

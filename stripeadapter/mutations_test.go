@@ -133,13 +133,14 @@ func TestMutation_EveryStateAnswersAlikeAfterARestart(t *testing.T) {
 	charge, other, subscription := w.charge(30000), w.charge(30000), w.subscription()
 	w.leaveSucceeded("succeeded", charge)
 	w.leavePending("pending", charge)
-	w.Sim.SetRefundStatus(w.leaveSucceeded("reversed", charge), "failed")
-	w.getOperation("reversed").want("failed")
+	reversed := w.leaveSucceeded("reversed", charge)
 	w.failRefundSends(stripesim.Refused("balance_insufficient"))
 	w.refund("refused", charge, 3000).want("x_stripe_balance_insufficient")
 	w.newFragileReplica().killAfter(claimWrite).refund("claimed", charge, 3000).want("unavailable")
 	w.newFragileReplica().killAfter(sentWrite).refund("sent", charge, 3000).want("unavailable")
 
+	w.Sim.SetRefundStatus(reversed, "failed")
+	w.getOperation("reversed").want("failed")
 	restarted := w.newReplica(t)
 	for state, want := range map[idem.State]struct{ again, polled string }{
 		idem.Claimed:   {"in_progress", "pending"},

@@ -160,7 +160,7 @@ func TestDailyLimit_KeyThatDidNotRunGivesItsShareBack(t *testing.T) {
 	w.refund("unsent", charge, 3000).want("unavailable")
 	w.wantDailyRoom(3000)
 
-	refund := w.leavePending("failed", charge)
+	refund := w.leavePending("failed", w.charge(30000))
 	w.refund("unsent", charge, 3000).want("x_daily_limit")
 	w.Sim.SetRefundStatus(refund, "failed")
 	w.getOperation("failed").wantFailedWith("x_refund_failed")
@@ -214,7 +214,7 @@ func TestDailyLimit_AfterAWipeNewRefundsWaitForTheDaysTotal(t *testing.T) {
 	w.Advance(day)
 	done := w.refund("resent", charge, 3000).want("succeeded")
 	w.leavePending("pending", charge)
-	w.Sim.SetRefundStatus(w.leavePending("failed", charge), "failed")
+	w.Sim.SetRefundStatus(w.leavePending("failed", w.charge(30000)), "failed")
 	w.WipeRedis()
 
 	w.refund("resent", charge, 3000).wantReplayOf(done)

@@ -69,6 +69,7 @@ func (a *Account) probeReads(ctx context.Context, s *Survey) {
 	s.require("Disputes", "chargebacks", tryPage(ctx, a.api.Disputes("")))
 	s.require("Invoices", "renewals", tryPage(ctx, a.api.PaidInvoices("", "", "data.charge")))
 	s.require("Invoices", "overdue invoices", tryPage(ctx, a.api.OpenInvoices("")))
+	s.require("Invoice items", "credit from a change of plan, and what is not billed yet", tryPage(ctx, a.api.InvoiceItems("")))
 	subscriptions, err := a.api.Subscriptions("", "data.customer").Page(ctx, oneItem)
 	s.require("Subscriptions", "subscriptions", err)
 	s.require("Products", "plan names", tryPage(ctx, a.api.Products(nil)))
@@ -130,7 +131,6 @@ func (a *Account) probeBySettings(ctx context.Context, s *Survey) {
 	} else {
 		optional("Credit notes", "the exact credit on an invoice", "/v1/credit_notes")
 	}
-	optional("Invoice items", "pending prorations", "/v1/invoiceitems")
 	if a.opts.ConnectRefunds != mapping.PlatformPays {
 		optional("Transfers", "whether a transfer group holds a transfer", "/v1/transfers")
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/stripe/stripe-go/v79"
+
 	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/stripeapi"
@@ -53,14 +55,18 @@ func retryOf(c idem.Check) *mapping.Retry {
 	return &mapping.Retry{ReceivedAt: c.ReceivedAt, Snapshot: c.Snapshot}
 }
 
-func findingOf(p mapping.Precheck, c idem.Check, followUp idem.FollowUpKind) (idem.Finding, error) {
+func findingOf(p mapping.Precheck, c idem.Check, customer *stripe.Customer, followUp idem.FollowUpKind) (found idem.Finding, err error) {
+	if customer != nil {
+		found.Customer = customer.ID
+	}
 	if len(p.Refusals) > 0 {
 		// In doubt a state refusal is left to Stripe, so it must not hide a guard.
 		guard := slices.IndexFunc(p.Refusals, func(r contract.Refusal) bool { return c.InDoubt && !r.Code.IsStateRefusal() })
-		return idem.Finding{Refusal: &p.Refusals[max(guard, 0)]}, nil
+		found.Refusal = &p.Refusals[max(guard, 0)]
+		return found, nil
 	}
-	plan, err := json.Marshal(p.Writes)
-	found := idem.Finding{Plan: plan, Snapshot: p.Snapshot}
+	found.Plan, err = json.Marshal(p.Writes)
+	found.Snapshot = p.Snapshot
 	for _, invoice := range p.FollowUps {
 		found.FollowUps = append(found.FollowUps, idem.FollowUp{Kind: followUp, Invoice: invoice, State: idem.FollowUpWaiting})
 	}
@@ -73,6 +79,12 @@ func unlessNoPermission(err error) error {
 		return nil
 	}
 	return err
+}
+
+// readItems reads invoice items for a guard, which itself names the permission if it is denied.
+func readItems(ctx context.Context, list stripeapi.List[stripe.InvoiceItem], span stripeapi.Span) (items []*stripe.InvoiceItem, denied bool, err error) {
+	items, err = list.All(stripeapi.Optional(ctx), span)
+	return items, stripeapi.LacksPermission(err), unlessNoPermission(err)
 }
 
 // Refund implements idem.Processor. The effect's Key is empty if the refund

@@ -216,7 +216,7 @@ func TestTransitions_SendThatIsGivenUpOnMayStillRun(t *testing.T) {
 	defer giveUp()
 	abandoned, ran := make(chan struct{}), make(chan struct{})
 	w.failRefundSends(stripesim.Fault{Before: func() { giveUp(); <-abandoned }, After: func() { close(ran) }})
-	if got := account.Send(ctx, "K", request, found.Plan, func() bool { return true }); got.Outcome != idem.Indeterminate {
+	if got := account.Send(ctx, "K", request, found.Plan, 0, func() bool { return true }); got.Outcome != idem.Indeterminate {
 		t.Errorf("got %+v, want Indeterminate", got)
 	}
 	close(abandoned)
@@ -364,9 +364,10 @@ func TestRelease_EachFailureOfTheTwoWrites(t *testing.T) {
 		"release refused":     {release, stripesim.Refused("nope"), sendOutcome{"x_stripe_nope", idem.Refused}, "x_stripe_nope"},
 		"release lost":        {release, stripesim.Fault{Drop: stripesim.DropBefore}, sendOutcome{"unavailable", idem.Sent}, "succeeded"},
 		"release 500 but ran": {release, stripesim.ServerError(stripesim.WorkDone), sendOutcome{"succeeded", idem.Succeeded}, "succeeded"},
-		// Once the schedule is gone, the key is never unsent and never refused.
+		// Once the schedule is gone, the key is never unsent and never refused. A stored
+		// rejection is left behind under another key.
 		"cancel denied":  {cancel, stripesim.Rejected(403, ""), sendOutcome{"unavailable", idem.Sent}, "succeeded"},
-		"cancel refused": {cancel, stripesim.Refused("nope"), sendOutcome{"unavailable", idem.Sent}, "unavailable"},
+		"cancel refused": {cancel, stripesim.Refused("nope"), sendOutcome{"unavailable", idem.Sent}, "succeeded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

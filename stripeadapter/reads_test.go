@@ -50,7 +50,7 @@ func (w *world) stockForReads() map[string]func(*replica) reply {
 		Customer: customer, Created: w.Ago(2 * day), Last4: "1881", IntentMetadata: map[string]string{"order_id": "ord_1"},
 	})
 	for range 101 {
-		w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1})
+		w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 1, Created: w.Ago(10 * time.Minute)})
 	}
 	w.Sim.AddDispute(stripesim.Dispute{Charge: charge, Status: "won"})
 	subscription := w.Sim.AddSubscription(stripesim.Subscription{Customer: customer})
@@ -138,7 +138,9 @@ func TestReadFailsWhenAnyOfItsCallsDoes(t *testing.T) {
 	}
 	for name, read := range w.stockForReads() {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			if !strings.HasPrefix(name, "a dry") { // each new API key takes the empty ledger over
+				t.Parallel()
+			}
 			healthy, ours := keyed(t)
 			as[json.RawMessage](read(healthy))
 			calls := slices.DeleteFunc(w.Sim.Requests(), func(r stripesim.Request) bool { return r.Header.Get("Authorization") != ours })

@@ -83,7 +83,7 @@ func TestRebuild_RestoresWhatExecuted(t *testing.T) {
 		a.ask(a.key).wantReplayOf(first[a.key])
 	}
 	w.getOperation("pending").want("pending")
-	w.getOperation("failed").wantFailedWith("x_refund_failed")
+	w.getOperation("failed").wantReversedAt(w.Ago(29 * day))
 	if records := w.Redis().Client().Keys(t.Context(), testNamespace+":op:*").Val(); len(records) != len(asks)+2 {
 		t.Errorf("the ledger holds %q", records)
 	}

@@ -11,6 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"stripe-provider/idem"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/internal/stripesim"
@@ -21,6 +24,13 @@ func accountInBubble(stripe http.Handler, rateLimit int) *Account {
 	account.api.SetNetwork(stripesim.InMemory{Handler: stripe})
 	return account
 }
+
+// ledgerInBubble is on a Redis that is always down, since a bubble can use no socket.
+var ledgerInBubble = func() *idem.Ledger {
+	client := redis.NewClient(&redis.Options{})
+	_ = client.Close()
+	return idem.NewLedger(idem.Config{Redis: client})
+}()
 
 // wantRounds checks that do makes exactly these numbers of calls side by side.
 // Stripe answers none of a round until all of it has arrived.
@@ -66,9 +76,10 @@ func TestRoundTrips_OfAnOrdinaryCustomer(t *testing.T) {
 	for range 3 {
 		subscribe(7)
 	}
-	w.Sim.AddCharge(stripesim.Charge{Customer: customer, Metadata: map[string]string{"order_id": "#1001"}})
+	w.Advance(time.Hour) // past the look-back of those renewals
+	oneOff := w.Sim.AddCharge(stripesim.Charge{Customer: customer, Metadata: map[string]string{"order_id": "#1001"}})
 	list := func() reply { return w.listTransactions(customer) }
-	refund := func() reply { return w.refund("r", charges[0], 100) }
+	refund := func() reply { return w.refund("r", oneOff, 100) }
 	cancel := func() reply { return w.cancel("c", subscriptions[0], true) }
 
 	w.wantRounds("describe", func() reply { return w.call("describe", http.MethodGet, "/v1/describe", "", "") })
@@ -81,8 +92,9 @@ func TestRoundTrips_OfAnOrdinaryCustomer(t *testing.T) {
 	w.wantRounds("get_transaction", func() reply { return w.getTransaction(charges[0]) }, 1)
 	w.wantRounds("get_subscription", func() reply { return w.getSubscription(subscriptions[0]) }, 2)
 	w.wantRounds("refund", refund, 2, 1)
+	w.wantRounds("refund of a renewal", func() reply { return w.refund("s", charges[0], 100) }, 2, 1, 1)
 	w.wantRounds("cancel_subscription", cancel, 3, 1)
-	w.wantRounds("cancel_subscription at once", func() reply { return w.cancel("d", subscriptions[1], false) }, 2, 1)
+	w.wantRounds("cancel_subscription at once", func() reply { return w.cancel("d", subscriptions[1], false) }, 1, 2, 1)
 	w.wantRounds("replay of a refund", refund)
 	w.wantRounds("replay of a cancellation", cancel)
 
@@ -111,7 +123,7 @@ func TestRoundTrips_Of3000ChargesWithoutSearch(t *testing.T) {
 			sim.SetLatency(trip)
 			ctx, _ := stripeapi.WithPriority(t.Context(), ratelimit.Read)
 			began := time.Now()
-			_, payments, err := New(Config{Account: accountInBubble(sim, 20)}).customerHistory(ctx, customer)
+			_, payments, err := New(Config{Account: accountInBubble(sim, 20), Ledger: ledgerInBubble}).customerHistory(ctx, customer)
 			trips := float64(time.Since(began)) / float64(trip)
 			t.Logf("%s: %.1f round trips, %d calls", name, trips, len(sim.Requests()))
 			if err != nil || len(payments) != charges || trips >= 10 {

@@ -15,10 +15,13 @@ import (
 )
 
 // Send implements idem.Processor.
-func (a *Account) Send(ctx context.Context, key string, request contract.Mutation, plan json.RawMessage, inTime func() bool) idem.Reply {
+func (a *Account) Send(ctx context.Context, key string, request contract.Mutation, plan json.RawMessage, keyNumber int, inTime func() bool) idem.Reply {
 	var writes []mapping.Write
 	if json.Unmarshal(plan, &writes) != nil || len(writes) == 0 {
 		return idem.Reply{Outcome: idem.NotRun, Err: idem.ErrUnreadable}
+	}
+	for i, w := range writes {
+		writes[i].IdempotencyKey = mapping.ResendKey(w.IdempotencyKey, keyNumber)
 	}
 	switch request.Kind {
 	case contract.KindRefund:
@@ -65,7 +68,7 @@ func (a *Account) sendRefund(ctx context.Context, key string, request contract.M
 	if !ok || !stripeapi.Refund.MatchesID(e.Ref) || e.Request.TargetRef != request.TargetRef || e.Request.Amount != request.Amount {
 		return failedSend(stripeapi.ErrUnexpectedAnswer)
 	}
-	if refund.LastResponse.Header.Get("Idempotent-Replayed") == "true" {
+	if mapping.Replayed(refund.LastResponse.Header) {
 		// The body is as old as the first send: trust only its id.
 		e.Status = contract.StatusPending
 		if fresh, err := a.Refund(ctx, e.Ref); err == nil {
@@ -103,12 +106,18 @@ func (a *Account) KeysToFence(plan json.RawMessage) (keys []string) {
 }
 
 // Fence implements idem.Processor.
-func (a *Account) Fence(ctx context.Context, key string, inTime func() bool) idem.Reply {
-	err := a.write(ctx, mapping.FenceWrite(key), inTime, &stripe.Refund{})
-	if err == nil {
-		err = stripeapi.ErrUnexpectedAnswer
+func (a *Account) Fence(ctx context.Context, key string, request contract.Mutation, inTime func() bool) idem.Reply {
+	var answer struct {
+		stripe.APIResource
+		ID string `json:"id"`
 	}
-	return failedSend(err)
+	if err := a.write(ctx, mapping.FenceWrite(key, request), inTime, &answer); err != nil {
+		return failedSend(err)
+	}
+	if answer.ID != request.TargetRef {
+		return failedSend(stripeapi.ErrUnexpectedAnswer)
+	}
+	return idem.Reply{Replayed: mapping.Replayed(answer.LastResponse.Header), RequestID: answer.LastResponse.RequestID}
 }
 
 // write is the only call that changes anything at Stripe.

@@ -46,9 +46,10 @@ func TestSend_A200AboutSomethingElseProvesNothing(t *testing.T) {
 
 	replayed := answering(`{}`)
 	replayed.Reject.Header = http.Header{"Idempotent-Replayed": {"true"}}
-	w.failRefundSends(replayed)
-	if got := w.adapter.account.Fence(t.Context(), "K", func() bool { return true }); got.Replayed || got.Err.Error() != stripeapi.ErrUnexpectedAnswer.Error() {
-		t.Errorf("a fence that was answered 200 gave %+v", got)
+	w.Sim.FailNext(1, http.MethodPost, "/v1/charges/", replayed)
+	request := contract.Mutation{Kind: contract.KindRefund, TargetRef: w.charge(100)}
+	if got := w.adapter.account.Fence(t.Context(), "K", request, func() bool { return true }); got.Replayed || got.Err.Error() != stripeapi.ErrUnexpectedAnswer.Error() {
+		t.Errorf("a fence that was answered with another object gave %+v", got)
 	}
 }
 
@@ -60,7 +61,7 @@ func (w *world) sendOnce(request contract.Mutation) (_ idem.Reply, calls int) {
 		w.t.Fatal(err)
 	}
 	w.Sim.ResetRequests()
-	return w.adapter.account.Send(w.t.Context(), "K", request, found.Plan, func() bool { return true }), len(w.Sim.Requests())
+	return w.adapter.account.Send(w.t.Context(), "K", request, found.Plan, 0, func() bool { return true }), len(w.Sim.Requests())
 }
 
 func TestSend_RefundIsTheKeysEvenIfItsAnswerShowsNoStamp(t *testing.T) {
@@ -103,7 +104,7 @@ func TestProcessor_DoesNothingThatItDoesNotUnderstand(t *testing.T) {
 		kind contract.Kind
 		plan string
 	}{{"payout", plan + "]"}, {contract.KindRefund, "[]"}, {contract.KindRefund, plan + ",1]"}} {
-		wantField(t, tc.plan, account.Send(t.Context(), "K", contract.Mutation{Kind: tc.kind}, json.RawMessage(tc.plan), always).Outcome, idem.NotRun)
+		wantField(t, tc.plan, account.Send(t.Context(), "K", contract.Mutation{Kind: tc.kind}, json.RawMessage(tc.plan), 0, always).Outcome, idem.NotRun)
 	}
 	wantField(t, "keys to fence", account.KeysToFence(json.RawMessage(`[{"method":"POST","idempotency_key":1}]`)), nil)
 	_, checking := account.Check(t.Context(), idem.Check{Key: "K", Request: contract.Mutation{Kind: "payout", TargetRef: w.charge(100)}, Now: w.Now(), Sending: true})

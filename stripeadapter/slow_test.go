@@ -31,7 +31,7 @@ func onSlowStripe(t *testing.T, options stripesim.Options, test func(slowStripe)
 		sim := stripesim.New(options)
 		account := accountInBubble(sim, 20)
 		account.opts.OrderRefKeys = []string{"order_id"}
-		test(slowStripe{t, sim, New(Config{Account: account})})
+		test(slowStripe{t, sim, New(Config{Account: account, Ledger: ledgerInBubble})})
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/stripe/stripe-mock/embedded"
 	"github.com/stripe/stripe-mock/server"
 
+	"stripe-provider/contract"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/mapping"
@@ -120,7 +121,12 @@ func TestEveryRequestPassesStripeMock(t *testing.T) {
 	w.Sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Drop: stripesim.DropBefore})
 	r.cancel("with a void", overdue, true).want("unavailable")
 	r.cancel("with a void", overdue, true).want("succeeded")
-	r.adapter.account.Fence(t.Context(), "fenced", func() bool { return true })
+	for _, target := range []contract.Mutation{{Kind: contract.KindRefund, TargetRef: invoiced}, {Kind: contract.KindCancel, TargetRef: overdue}} {
+		r.adapter.account.Fence(t.Context(), "fence of "+target.TargetRef, target, func() bool { return true })
+	}
+	if _, err := r.adapter.account.api.InvoiceLines(w.Sim.Charge(invoiced).Invoice).All(t.Context(), stripeapi.Span{}); err != nil {
+		t.Error(err)
+	}
 
 	account := r.adapter.account
 	if _, err := stripeapi.Retrieve(t.Context(), account.api, stripeapi.PaymentIntent, w.Sim.Charge(duplicate).PaymentIntent); err != nil {

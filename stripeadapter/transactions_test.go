@@ -200,7 +200,7 @@ func TestTransactionListsTheRefundsThatTookEffect(t *testing.T) {
 				r.refund("", charge, 1).want("x_refund_pending")
 				return
 			}
-			r.refund("", charge, tc.left).want("would_succeed")
+			r.refund("", charge, tc.left).want(map[bool]string{true: "would_succeed", false: "x_earlier_refund_failed"}[tc.status == "succeeded"])
 			r.refund("", charge, tc.left+1).want("amount_exceeds_refundable")
 		})
 	}
@@ -240,6 +240,7 @@ func TestEveryRefundOfAChargeCounts(t *testing.T) {
 			for range n - 1 {
 				w.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: 100})
 			}
+			w.Advance(time.Hour)
 			refunds := w.soleTransaction(charge).Refunds
 			wantField(t, "refunds", len(refunds), int(n))
 			wantField(t, "key of the oldest", refunds[0].IdempotencyKey, new("ours"))

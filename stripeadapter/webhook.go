@@ -79,7 +79,7 @@ func (a *Adapter) handleStripeEvent(ctx context.Context, e stripeEvent) (struct{
 	)
 	switch {
 	case stripeapi.Refund.MatchesID(o.ID):
-		effects, err = stamps.RefundOfEvent(ctx, a.account.api, o)
+		effects, err = stamps.RefundOfEvent(ctx, a.account.api, &e.Event, o)
 	case e.Type == "charge.refunded" && stripeapi.Charge.MatchesID(o.ID):
 		refunds, listErr := a.account.api.Refunds(o.ID, stripeapi.ExpandFailure).All(ctx, stripeapi.Span{})
 		effects = mapping.RefundEffects(refunds)

@@ -88,12 +88,12 @@ func TestWindow13_Stored500StaysPendingUntilItRuns(t *testing.T) {
 func TestWindow14_ReplayedBodyGivesOnlyItsID(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	// With its stamp gone, a refund is found only by sending its key again.
+	// While the list is behind, a refund is found only by sending its key again.
 	failedSince := func(key string) (charge string) {
 		charge = w.charge(10000)
 		refund := w.leaveUnstored(key, charge)
-		w.Sim.SetRefundMetadata(refund, map[string]string{"chargeless_key": ""})
 		w.Sim.SetRefundStatus(refund, "failed")
+		w.Sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.Fault{Reject: &stripesim.Error{Status: http.StatusOK, Body: `{"data":[]}`}})
 		return charge
 	}
 

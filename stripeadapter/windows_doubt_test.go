@@ -96,7 +96,7 @@ func TestWindow31_SendThatBeatsTheFenceDecides(t *testing.T) {
 	arrive := w.leaveDelayed(charge)
 	w.Advance(pastWindow)
 	w.Sim.Intercept(func(r stripesim.Request) stripesim.Fault {
-		if r.Form.Get("charge") == "ch_chargeless_fence" {
+		if isFence(r) {
 			arrive()
 		}
 		return stripesim.Fault{}
@@ -142,7 +142,7 @@ func TestWindow31_KilledBetweenTheFencesTwoRequests(t *testing.T) {
 			charge, f := w.charge(10000), w.newFragileReplica()
 			arrive, customer := w.leaveDelayed(charge), w.Sim.Charge(charge).Customer
 			w.Sim.SetCustomerMetadata(customer, map[string]string{"chargeless_hold": "true"})
-			w.failRefundSends(stripesim.Fault{After: func() { f.killed.Store(true) }})
+			w.Sim.FailNext(1, http.MethodPost, "/v1/charges/", stripesim.Fault{After: func() { f.killed.Store(true) }})
 			f.refund("K", charge, 3000).want("unavailable")
 			w.wantOnlyFences(1)
 			w.Advance(pastLease)
@@ -162,7 +162,7 @@ func TestWindow31_KilledBetweenTheFencesTwoRequests(t *testing.T) {
 func TestWindow32_FenceThatStripeDoesNotStoreProvesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.Sim.SetStoresMissingCharge(false)
+	w.Sim.SetStoresEmptyUpdates(false)
 	charge := w.charge(10000)
 	arrive := w.leaveDelayed(charge)
 	w.Advance(pastWindow)

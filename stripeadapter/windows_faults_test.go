@@ -40,7 +40,7 @@ const (
 
 // ledgerWriteOf recognises the arguments of put.lua, and is zero for any other command.
 func ledgerWriteOf(cmd redis.Cmder) ledgerWrite {
-	const head = 3 + 10 + 1 // EVALSHA, the digest, the number of keys; the keys; the clock
+	const head = 3 + 11 + 1 // EVALSHA, the digest, the number of keys; the keys; the clock
 	named := map[any]any{}
 	for args := cmd.Args()[min(head, len(cmd.Args())):]; len(args) >= 2; args = args[2:] {
 		if name, ok := args[0].(string); ok {
@@ -330,11 +330,15 @@ func (w *world) wantStripeWrites(want int) []stripesim.Request {
 	return writes
 }
 
+func isFence(r stripesim.Request) bool {
+	return len(r.Form) == 0 && (r.Is(http.MethodPost, "/v1/charges/") || r.Is(http.MethodPost, "/v1/subscriptions/"))
+}
+
 // wantOnlyFences checks that Stripe was sent that many fences, and no other write.
 func (w *world) wantOnlyFences(want int) {
 	w.t.Helper()
 	for _, write := range w.wantStripeWrites(want) {
-		if write.Form.Encode() != "amount=1&charge=ch_chargeless_fence" {
+		if !isFence(write) {
 			w.t.Fatalf("Stripe was sent %s %s %v", write.Method, write.Path, write.Form)
 		}
 	}

@@ -137,8 +137,7 @@ func TestWindow26_ReversalAWeekLaterShowsInReads(t *testing.T) {
 
 	w.refund("K", charge, 3000).wantReplayOf(first)
 	w.wantRefunds(charge, 3000)
-	w.refund("another", charge, 3000).want("succeeded")
-	w.wantRefunds(charge, 3000, 3000)
+	w.refund("another", charge, 3000).want("x_earlier_refund_failed")
 }
 
 func TestWindow27_RolledBackRecordRecoversFromTheStamp(t *testing.T) {

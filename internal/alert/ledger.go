@@ -33,7 +33,7 @@ func OfChange(change idem.Change, r idem.Record, now time.Time) (Alert, bool) {
 		a.ID, a.Repeat = "returned", 7*24*time.Hour // It can be sent back more than once.
 	case r.State == idem.Reversed:
 		a.ID = "reversed"
-	case r.State == idem.Refused && r.ProcessorRef != "" && !r.Unwitnessed && r.UpdatedAt.Sub(r.ReceivedAt) > contract.PollingPeriod-lastPollMargin:
+	case r.State == idem.Refused && r.ProcessorRef != "" && (!r.Unwitnessed || !r.Restored()) && r.UpdatedAt.Sub(r.ReceivedAt) > contract.PollingPeriod-lastPollMargin:
 		// Any sooner, and Chargeless is still polling and hands the case over itself.
 		a.ID = "failed"
 	default:
@@ -52,8 +52,12 @@ func OfChange(change idem.Change, r idem.Record, now time.Time) (Alert, bool) {
 	case e.NeedsPerson():
 		need = "needs a person"
 	}
+	opening := "The"
+	if change == idem.Stuck {
+		opening = "A key is stuck: the"
+	}
 	a.ID, a.Page = a.ID+":"+r.Key, OperationPage(r.Key)
-	a.Text = fmt.Sprintf("The %s %s. %s. %s %s Next step: %s See: stripe-provider find %s",
-		subject, need, explain.Headline(r.Request.Kind, e.Verdict), e.Happened, e.Now, e.NextStep, r.Key)
+	a.Text = fmt.Sprintf("%s %s %s. %s. %s %s Next step: %s See: stripe-provider find %s",
+		opening, subject, need, explain.Headline(r.Request.Kind, e.Verdict), e.Happened, e.Now, e.NextStep, r.Key)
 	return a, true
 }

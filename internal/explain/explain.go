@@ -144,6 +144,9 @@ func (t *teller) tellLedger() {
 		t.tellRefusal()
 	case idem.Reversed:
 		t.Happened = fmt.Sprintf("Stripe made refund %s on %s. It was reversed on %s.", r.ProcessorRef, When(r.EffectiveAt.UTC()), When(r.ReversedAt.UTC()))
+		if r.Restored() {
+			t.Happened += " Its record was restored from Stripe, so the customer may already have been paid another way."
+		}
 		t.notPaid(r.FailureReason)
 	case idem.Succeeded:
 		if t.isRefund() {

@@ -80,7 +80,7 @@ func cause(r idem.Record) string {
 	case last < 0 || r.Steps[last].Note == idem.NoteSending || r.Steps[last].Note == idem.NoteFencing:
 		return "no answer from Stripe was recorded"
 	default:
-		return strings.ReplaceAll(r.Steps[last].Note, "the processor", "Stripe")
+		return strings.ReplaceAll(strings.TrimSuffix(r.Steps[last].Note, "."), "the processor", "Stripe")
 	}
 }
 

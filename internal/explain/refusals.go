@@ -37,8 +37,8 @@ var advice = map[contract.Code]Advice{
 		NextStep: "Find out why the customer is restricted. " + byHand,
 	},
 	contract.AlreadyCredited: {
-		Cause:    "Some of the invoice was credited already, so this refund would pay it twice",
-		NextStep: "Check the invoice's credit notes, so that nothing is paid back twice. " + byHand, NotByHand: true,
+		Cause:    "A credit note or a change of plan has already given some of it back",
+		NextStep: "Check the invoice's credit notes and the subscription's prorations, so that nothing is paid back twice. " + byHand, NotByHand: true,
 	},
 	contract.AmountNotRepresentable: {
 		Cause:    "Stripe cannot refund exactly that amount in this currency",
@@ -52,6 +52,18 @@ var advice = map[contract.Code]Advice{
 	contract.DisputeOpen: {
 		Cause:    "An open dispute stops Stripe from refunding the charge",
 		NextStep: "Accept or answer the dispute in Stripe's Dashboard. Do not pay the customer another way meanwhile.", NotByHand: true,
+	},
+	contract.EarlierRefundFailed: {
+		Cause:    "An earlier refund of the charge failed or was canceled",
+		NextStep: "Find out whether someone has paid the customer another way, or stopped that refund on purpose. " + byHand, NotByHand: true,
+	},
+	contract.Prepaid: {
+		Cause:    "The subscription is paid beyond its current period",
+		NextStep: "In Stripe's Dashboard, set it to end when the paid time does.",
+	},
+	contract.SubscriptionPaused: {
+		Cause:    "Stripe cannot cancel a paused subscription at the end of its period",
+		NextStep: "Cancel it at once by hand in Stripe's Dashboard. It has no paid time left.",
 	},
 	contract.ManagedBySchedule: {
 		Cause: "A subscription schedule manages the subscription", Setting: "SCHEDULED_SUBSCRIPTIONS",
@@ -67,14 +79,14 @@ var advice = map[contract.Code]Advice{
 	},
 	contract.NotExecuted: {Cause: "It was not sent in time, or an operator closed it", Setting: "SEND_WINDOW", NextStep: byHand},
 	contract.OpenInvoice: {
-		Cause: "Stripe would still collect an invoice after the cancellation", Setting: "OPEN_INVOICES",
+		Cause: "An invoice is still to be collected", Setting: "OPEN_INVOICES",
 		NextStep: "Void or collect the invoice, then cancel by hand in Stripe's Dashboard.",
 	},
 	contract.PaymentPending: {Cause: "The payment had not completed", NextStep: "Wait until the payment succeeds or fails. " + byHand, NotByHand: true},
 	contract.RefundFailed:   {Cause: "The refund failed at Stripe", NextStep: payAnotherWay},
 	contract.RefundPending:  {Cause: "Another refund of the charge was pending", NextStep: "Wait until the other refund has settled. " + byHand, NotByHand: true},
 	contract.RefundedMeanwhile: {
-		Cause:    "Someone refunded the charge by hand at about the same time",
+		Cause:    "The charge got another refund that Chargeless may not have seen",
 		NextStep: "Check that the other refund covers what was asked.", NotByHand: true,
 	},
 	contract.SubscriptionChanged: {

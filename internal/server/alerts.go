@@ -32,22 +32,33 @@ func (p *Parts) onIncident(incident idem.Incident) {
 	case idem.LedgerLost:
 		p.metrics.ledgerLosses.Inc()
 		p.Alerts.Raise(ledgerLostAlert)
+	case idem.Evicted:
+		p.metrics.ledgerLosses.Inc()
+		p.Alerts.Raise(evictedAlert)
 	case idem.WrongAccount:
 		p.metrics.wrongAccount.Inc()
 		p.Alerts.Raise(wrongAccountAlert)
 	}
 }
 
+const checkPause = "If every replica restarted, a pause may have been lost too: pause again if you had."
+
 var (
+	evictedAlert = alert.Alert{
+		ID: "evicted",
+		Text: "Redis has evicted keys, which may have been records of the ledger. What executed is restored from Stripe, at most once an hour, " +
+			"and until then a key with no record is answered 503. Set maxmemory-policy to noeviction, and run: stripe-provider doctor",
+		Repeat: time.Hour,
+	}
 	ledgerLostAlert = alert.Alert{
 		ID:     "ledger-lost",
-		Text:   "Redis has lost the ledger. What executed is being restored from Stripe; refusals, keys in doubt and any pause are gone.",
+		Text:   "Redis has lost the ledger. What executed is being restored from Stripe; refusals and keys in doubt are gone. " + checkPause,
 		Repeat: time.Hour,
 	}
 	writesLostAlert = alert.Alert{
 		ID: "writes-lost",
 		Text: "Redis has lost writes, as after a restore or a failover. What executed is being restored from Stripe. " +
-			"Recent refusals and keys in doubt may be gone, and a pause may have been lost too: pause again if you had.",
+			"Recent refusals and keys in doubt may be gone. " + checkPause,
 		Repeat: 10 * time.Minute,
 	}
 	wrongAccountAlert = alert.Alert{

@@ -18,18 +18,23 @@ var Invoice = Resource[stripe.Invoice]{
 
 // OpenInvoices lists a subscription's, with their PaymentIntents.
 func (c *Client) OpenInvoices(subscription string) List[stripe.Invoice] {
-	return c.unpaidInvoices(subscription, "open", "data.payment_intent")
+	return c.unpaidInvoices("", subscription, "open", "data.payment_intent")
+}
+
+// CustomersOpenInvoices lists all of a customer's.
+func (c *Client) CustomersOpenInvoices(customer string) List[stripe.Invoice] {
+	return c.unpaidInvoices(customer, "", "open")
 }
 
 // DraftInvoices lists a subscription's.
 func (c *Client) DraftInvoices(subscription string) List[stripe.Invoice] {
-	return c.unpaidInvoices(subscription, "draft")
+	return c.unpaidInvoices("", subscription, "draft")
 }
 
-func (c *Client) unpaidInvoices(subscription, status string, expand ...string) List[stripe.Invoice] {
+func (c *Client) unpaidInvoices(customer, subscription, status string, expand ...string) List[stripe.Invoice] {
 	return List[stripe.Invoice]{
 		func(ctx context.Context, s Span) (Page[stripe.Invoice], error) {
-			p := &stripe.InvoiceListParams{Subscription: given(subscription), Status: &status}
+			p := &stripe.InvoiceListParams{Customer: given(customer), Subscription: given(subscription), Status: &status}
 			p.ListParams, p.CreatedRange = s.params(ctx, expand)
 			return fetchPage[stripe.Invoice](c, "/v1/invoices", p)
 		},
@@ -37,11 +42,32 @@ func (c *Client) unpaidInvoices(subscription, status string, expand ...string) L
 	}
 }
 
+// InvoiceLines lists an invoice's, which itself shows only the first ten.
+func (c *Client) InvoiceLines(invoice string) List[stripe.InvoiceLineItem] {
+	return List[stripe.InvoiceLineItem]{
+		func(ctx context.Context, s Span) (Page[stripe.InvoiceLineItem], error) {
+			p := &stripe.InvoiceListLinesParams{}
+			p.ListParams, _ = s.params(ctx, nil)
+			return fetchPage[stripe.InvoiceLineItem](c, Invoice.path+invoice+"/lines", p)
+		},
+		func(l *stripe.InvoiceLineItem) (string, int64) { return l.ID, 0 },
+	}
+}
+
+// InvoiceItems lists all of a customer's.
+func (c *Client) InvoiceItems(customer string) List[stripe.InvoiceItem] {
+	return c.invoiceItems(customer, nil)
+}
+
 // PendingInvoiceItems lists a customer's that are on no invoice yet.
 func (c *Client) PendingInvoiceItems(customer string) List[stripe.InvoiceItem] {
+	return c.invoiceItems(customer, new(true))
+}
+
+func (c *Client) invoiceItems(customer string, pending *bool) List[stripe.InvoiceItem] {
 	return List[stripe.InvoiceItem]{
 		func(ctx context.Context, s Span) (Page[stripe.InvoiceItem], error) {
-			p := &stripe.InvoiceItemListParams{Customer: given(customer), Pending: new(true)}
+			p := &stripe.InvoiceItemListParams{Customer: given(customer), Pending: pending}
 			p.ListParams, p.CreatedRange = s.params(ctx, nil)
 			return fetchPage[stripe.InvoiceItem](c, "/v1/invoiceitems", p)
 		},

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,7 +106,7 @@ func TestBuild_AfterAWipeAndPastRetention(t *testing.T) {
 
 	s.Wipe()
 	r = build(t, s, since, until)
-	wantRows(t, r, append(refunds, "cancelled succeeded")...)
+	wantRows(t, r, slices.Concat(refunds[:5], []string{"reversed 5.00 USD reversed", "cancelled succeeded"})...)
 	if strings.Contains(r.Reach(), "missing") {
 		t.Error(r.Reach())
 	}

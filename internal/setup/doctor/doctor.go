@@ -65,8 +65,8 @@ func Ledger(ctx context.Context, ledger *idem.Ledger) []Finding {
 	findings := []Finding{{OK, "ledger", "The ledger is complete", ""}}
 	if status.CatchingUp {
 		findings[0] = Finding{
-			Warn, "ledger", "The ledger is being checked for lost writes, as after a restart of Redis: get_operation answers 503 for an idempotency key that it lacks",
-			"This takes seconds while `stripe-provider serve` is running. If it lasts, read the watcher's lines in its log.",
+			Warn, "ledger", "The ledger is being checked for lost writes, as after a restart of Redis or an eviction: get_operation answers 503 for an idempotency key that it lacks",
+			"This takes seconds, or after repeated evictions an hour, while `stripe-provider serve` is running. If it lasts, read the watcher's lines in its log.",
 		}
 	} else if !status.Complete {
 		findings[0] = Finding{

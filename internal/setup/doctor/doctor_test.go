@@ -104,17 +104,18 @@ func TestStripe_ANewPermissionIsRequiredOnlyByItsSetting(t *testing.T) {
 	t.Parallel()
 	sim := stripesim.New(stripesim.Options{})
 	sim.AllowOnly("charge_write", "subscription_write", "customer_read", "dispute_read", "invoice_read",
-		"payment_intent_read", "balance_read", "product_read", "plan_read", "event_read")
+		"payment_intent_read", "balance_read", "product_read", "plan_read", "event_read", "invoice_item_read")
 	findings := Stripe(t.Context(), accountOn(t, sim, mapping.Options{}))
-	wantTrouble(t, findings, "counts as money already returned", "does not notice a pending proration", "CONNECT_REFUNDS=platform_pays")
+	wantTrouble(t, findings, "counts as money already returned", "CONNECT_REFUNDS=platform_pays")
 	if Failed(findings) {
 		t.Errorf("a key with only the required permissions fails: %v", findings)
 	}
 
+	sim.Deny("invoice_item_read")
 	findings = Stripe(t.Context(), accountOn(t, sim, mapping.Options{
 		CreditNotes: true, OpenInvoices: mapping.VoidOpenInvoices, ConnectRefunds: mapping.PlatformPays,
 	}))
-	wantTrouble(t, findings, "set Credit notes to Write", "warn: The key cannot read Invoice items")
+	wantTrouble(t, findings, "fail: The key cannot read Invoice items", "set Credit notes to Write")
 	if !Failed(findings) || !strings.Contains(fmt.Sprint(findings), "Write on: Charges and Refunds, Subscriptions, Invoices, Credit notes") {
 		t.Errorf("got %v", findings)
 	}
@@ -237,5 +238,19 @@ func TestLedger_FailsWhereNoKeyCouldBeStored(t *testing.T) {
 	for _, config := range []string{"min-replicas-to-write 1", "user default on nopass ~* +@all -@scripting"} {
 		ledger := idem.NewLedger(idem.Config{Redis: redistest.StartReal(t, config).Client(), Namespace: "{test}"})
 		wantTrouble(t, Ledger(t.Context(), ledger), "fail: the ledger is unreachable")
+	}
+}
+
+func TestRedis_ComparesItsClock(t *testing.T) {
+	t.Parallel()
+	for ahead, want := range map[time.Duration]Level{0: OK, 30 * time.Second: Warn, -2 * time.Minute: Fail} {
+		server := miniredis.RunT(t)
+		server.SetTime(time.Now().Add(ahead))
+		client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+		findings, _ := Redis(t.Context(), client, "{test}", 0)
+		if got := findings[len(findings)-1]; got.Check != "clock" || got.Level != want {
+			t.Errorf("%s ahead: got %+v", ahead, got)
+		}
+		_ = client.Close()
 	}
 }

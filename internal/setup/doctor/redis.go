@@ -50,9 +50,26 @@ func Redis(ctx context.Context, client redis.UniversalClient, namespace string, 
 		findings = append(findings, Finding{Warn, "redis", "Events may take over half of Redis's maxmemory, which the ledger needs", "Raise maxmemory, or lower EVENTS_MAX_BYTES."})
 	}
 	if evicted := info.Item("Stats", "evicted_keys"); evicted != "" && evicted != "0" {
-		findings = append(findings, Finding{Warn, "redis", "Redis has evicted " + evicted + " keys", "Run `stripe-provider reconcile --repair`."})
+		findings = append(findings, Finding{Warn, "redis", "Redis has evicted " + evicted + " keys", "The server restores what executed. Set `maxmemory-policy noeviction`."})
 	}
-	return findings, true
+	return append(findings, redisClock(ctx, node)), true
+}
+
+// redisClock matters because Redis dates a key's receipt, which the guards compare with Stripe's times.
+func redisClock(ctx context.Context, node redis.UniversalClient) Finding {
+	const fix = "Turn on NTP on both machines. The guards allow a minute between Redis's clock and Stripe's."
+	theirs, err := node.Time(ctx).Result()
+	skew := time.Since(theirs).Truncate(time.Second).Abs()
+	switch message := fmt.Sprintf("Redis's clock is %s from this one", skew); {
+	case err != nil:
+		return Finding{Warn, "clock", "Redis does not give its time: " + err.Error(), "Allow its user the command TIME."}
+	case skew > time.Minute:
+		return Finding{Fail, "clock", message, fix}
+	case skew > 20*time.Second:
+		return Finding{Warn, "clock", message, fix}
+	default:
+		return Finding{OK, "clock", message, ""}
+	}
 }
 
 func connectionFix(err error) string {

@@ -27,9 +27,8 @@ var dashboardNames = map[string]string{
 
 // givenUp is what serving does without each optional permission.
 var givenUp = map[string]string{
-	"Credit notes":  "every credit note on an invoice counts as money already returned, so more refunds go to your team",
-	"Invoice items": "cancelling at once does not notice a pending proration, which Stripe then drops",
-	"Transfers":     "every refund of a charge with a transfer_group is refused, unless CONNECT_REFUNDS=platform_pays",
+	"Credit notes": "every credit note on an invoice counts as money already returned, so more refunds go to your team",
+	"Transfers":    "every refund of a charge with a transfer_group is refused, unless CONNECT_REFUNDS=platform_pays",
 }
 
 // Stripe tries each read that serving needs, and compares clocks.

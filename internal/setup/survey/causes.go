@@ -27,6 +27,7 @@ const (
 // code has a reason of its own.
 type remedy struct {
 	code, reason     string
+	only             Operation // if the remedy is for one operation
 	setting, accepts string
 	// apply makes the setting, unless the merchant has already chosen another value.
 	apply func(*mapping.Options) (changed bool)
@@ -60,9 +61,14 @@ var remedies = []remedy{
 		apply: func(o *mapping.Options) bool { return choose(&o.ReleaseSchedules, true) },
 	},
 	{
+		code: string(contract.OpenInvoice), only: CancelAtOnce,
+		reason:  "The customer has another open invoice, which Stripe may stop collecting when a subscription is cancelled at once.",
+		setting: "OPEN_INVOICES=keep", accepts: "Stripe may stop collecting that invoice. After a cancellation at the period's end, it goes on collecting the subscription's own.",
+	},
+	{
 		code:    string(contract.OpenInvoice),
 		setting: "OPEN_INVOICES=void",
-		accepts: "An overdue invoice is voided for good, and you give up that money. The key needs Write on Invoices. With keep, Stripe goes on collecting it.",
+		accepts: "An overdue invoice is voided for good, and you give up that money. The customer keeps the rest of the period, if that is at most 31 days. The key needs Write on Invoices. With keep, Stripe goes on collecting it.",
 		apply:   func(o *mapping.Options) bool { return choose(&o.OpenInvoices, mapping.VoidOpenInvoices, "refuse") },
 	},
 	{
@@ -96,16 +102,16 @@ func choose[T comparable](option *T, value T, defaults ...T) bool {
 	return true
 }
 
-func remedyFor(code string) remedy {
-	if i := slices.IndexFunc(remedies, func(e remedy) bool { return e.code == code }); i >= 0 {
+func remedyFor(operation Operation, code string) remedy {
+	if i := slices.IndexFunc(remedies, func(e remedy) bool { return e.code == code && cmp.Or(e.only, operation) == operation }); i >= 0 {
 		return remedies[i]
 	}
 	return remedy{}
 }
 
 func describe(t *trial, r result) Cause {
-	e := remedyFor(r.code)
-	if code := contract.Code(r.code); slices.Contains(explain.Codes(), code) {
+	e := remedyFor(t.operation, r.code)
+	if code := contract.Code(r.code); e.reason == "" && slices.Contains(explain.Codes(), code) {
 		e.reason = explain.AdviceFor(code).Cause + "."
 	}
 	return Cause{
@@ -117,7 +123,7 @@ func describe(t *trial, r result) Cause {
 // applyRemedies changes options for the causes that the trials last met, and returns the lines that do the same.
 func applyRemedies(options *mapping.Options, trials []*trial) (lines []string) {
 	for _, e := range remedies {
-		met := slices.ContainsFunc(trials, func(t *trial) bool { return t.latest().code == e.code })
+		met := slices.ContainsFunc(trials, func(t *trial) bool { return remedyFor(t.operation, t.latest().code).setting == e.setting })
 		if met && e.apply != nil && e.apply(options) {
 			lines = append(lines, e.setting)
 		}
@@ -130,5 +136,5 @@ func applyRemedies(options *mapping.Options, trials []*trial) (lines []string) {
 func (t *trial) worthRetrying(lines []string) bool {
 	code := t.latest().code
 	retried := slices.ContainsFunc(t.results[:len(t.results)-1], func(r result) bool { return r.code == code })
-	return !retried && (code == codeNoLimit || slices.Contains(lines, remedyFor(code).setting))
+	return !retried && (code == codeNoLimit || slices.Contains(lines, remedyFor(t.operation, code).setting))
 }

@@ -35,6 +35,10 @@ func (r Report) WriteText(w io.Writer) error {
 		writeTallies(&b, r.Tallies)
 		b.WriteString("\nHidden: Chargeless cannot see it. Refused: your team must do it. Nothing to do: refunded, charged back or ending.\n")
 		r.writeCauses(&b)
+		if v := r.Voids; v.Subscriptions > 0 {
+			fmt.Fprintf(&b, "\nUnpaid time\n\n  With OPEN_INVOICES=void, %d of these subscriptions would keep %d days of service in all without paying, and at most %d each.\n",
+				v.Subscriptions, v.Days, v.MostDays)
+		}
 		r.writeOrderRefs(&b)
 		r.writeLimits(&b)
 		if len(r.Unpriced) > 0 {

@@ -22,6 +22,10 @@ type sample struct {
 func readSample(ctx context.Context, cfg Config) (sample, error) {
 	var s sample
 	api := cfg.Account.Client()
+	// Without this permission the guards would refuse, and the survey would blame the account.
+	if _, err := api.InvoiceItems("").Page(ctx, stripeapi.Span{Limit: 1}); err != nil {
+		return s, fmt.Errorf("list the invoice items: %w", err)
+	}
 	charges, err := newest(ctx, cfg, api.Charges("", "data.refunds", "data.invoice", "data.payment_intent"), cfg.Charges, "paid charges",
 		func(c *stripe.Charge) bool {
 			return c.Status == stripe.ChargeStatusSucceeded && c.Captured

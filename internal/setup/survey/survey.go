@@ -93,6 +93,8 @@ type Report struct {
 	Limits    []Limit   `json:"daily_limits"`
 	// Unpriced are the currencies of subscriptions that the limits would leave out.
 	Unpriced []string `json:"currencies_without_limit,omitempty"`
+	// Voids is what OPEN_INVOICES=void gives away, if it is set or suggested.
+	Voids Voids `json:"voids,omitzero"`
 	// Lines are the settings to change, as NAME=value, and WithLines what they would serve.
 	Lines     []string `json:"lines"`
 	WithLines []Tally  `json:"tallies_with_lines"`
@@ -139,7 +141,8 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	}
 	report.Lines = append([]string{}, slices.Concat(lines, report.OrderRefs.lines(cfg.Settings.Mapping), limitLines)...)
 	report.Causes, report.WithLines = causes(trials), tally(trials)
-	return report, nil
+	report.Voids, err = voids(ctx, cfg.Account.Client(), trials, time.Now())
+	return report, err
 }
 
 func tally(trials []*trial) []Tally {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -141,7 +142,7 @@ func TestRun_NamesTheGuardsOnBilling(t *testing.T) {
 	sim := stripesim.New(stripesim.Options{})
 	payer := sim.AddCustomer(stripesim.Customer{})
 	subscribe := func(items ...stripesim.Item) string {
-		return sim.AddSubscription(stripesim.Subscription{Customer: payer, Items: items})
+		return sim.AddSubscription(stripesim.Subscription{Customer: sim.AddCustomer(stripesim.Customer{}), Items: items})
 	}
 	sim.AddCharge(stripesim.Charge{Customer: payer, TransferGroup: "only-a-label"})
 	sim.AddDispute(stripesim.Dispute{Charge: sim.AddCharge(stripesim.Charge{Customer: payer})})
@@ -149,7 +150,7 @@ func TestRun_NamesTheGuardsOnBilling(t *testing.T) {
 	sim.AddCreditNote(stripesim.CreditNote{Invoice: credited, CreditAmount: 1000})
 	sim.AddUnpaidRenewal(subscribe(), stripesim.Declined)
 	sim.AddUnpaidRenewal(subscribe(), stripesim.Drafted)
-	sim.AddInvoiceItem(stripesim.InvoiceItem{Customer: payer, Subscription: subscribe(), Amount: 18000, Proration: true})
+	sim.AddInvoiceItem(stripesim.InvoiceItem{Subscription: subscribe(), Amount: 18000, Proration: true})
 	subscribe(stripesim.Item{Price: sim.AddPrice(stripesim.Price{Interval: "year"})}, stripesim.Item{Price: sim.AddPrice(stripesim.Price{})})
 
 	report := run(t, sim, Settings{})
@@ -162,6 +163,41 @@ func TestRun_NamesTheGuardsOnBilling(t *testing.T) {
 	})
 	// A draft cannot be voided, so that subscription is still refused.
 	want(t, []Share{report.WithLines[0].Served, report.WithLines[1].Served, report.WithLines[2].Served}, []Share{{1, 33}, {2, 50}, {4, 100}})
+}
+
+func TestRun_NamesEachGuardThatLooksBeyondTheTarget(t *testing.T) {
+	t.Parallel()
+	sim := stripesim.New(stripesim.Options{})
+	subscribe := func(interval string, age time.Duration) string {
+		return sim.AddSubscription(stripesim.Subscription{
+			Customer: sim.AddCustomer(stripesim.Customer{}), Price: sim.AddPrice(stripesim.Price{Interval: interval}), Created: time.Now().Add(-age),
+		})
+	}
+	downgraded := subscribe("month", 0)
+	sim.AddRenewals(downgraded, 1)
+	sim.ChangePlanAndInvoice(downgraded, sim.AddPrice(stripesim.Price{Amount: 100}))
+	sim.AddRefund(stripesim.Refund{Charge: sim.AddCharge(stripesim.Charge{Customer: sim.AddCustomer(stripesim.Customer{})}), Status: "failed"})
+	sim.UpdateSubscription(subscribe("month", 0), func(s *stripesim.Subscription) { s.BilledUntil = time.Now().AddDate(1, 0, 0) })
+	sim.PauseSubscription(subscribe("month", 0))
+	sim.AddInvoice(stripesim.Invoice{Customer: sim.Subscription(subscribe("month", 0)).Customer, Status: "open", Amount: 100})
+	for _, overdue := range []string{subscribe("year", 0), subscribe("week", 8*24*time.Hour), subscribe("week", 11*24*time.Hour)} {
+		sim.AddUnpaidRenewal(overdue, stripesim.Declined)
+	}
+
+	report := run(t, sim, Settings{})
+	want(t, slices.Sorted(slices.Values(causesOf(report))), []string{
+		"cancel_at_once refused x_open_invoice 1+0 OPEN_INVOICES=keep",
+		"cancel_at_period_end refused x_open_invoice 3+0 OPEN_INVOICES=void",
+		"cancel_at_period_end refused x_prepaid 1+0",
+		"cancel_at_period_end refused x_subscription_paused 1+0",
+		"refund refused x_already_credited 1+0",
+		"refund refused x_earlier_refund_failed 1+0",
+	})
+	want(t, report.Voids, Voids{Subscriptions: 2, Days: 9, MostDays: 6})
+	var text strings.Builder
+	if err := report.WriteText(&text); err != nil || !strings.Contains(text.String(), "would keep 9 days of service") || slices.Contains(report.Lines, "OPEN_INVOICES=keep") {
+		t.Errorf("%v:\n%s", err, &text)
+	}
 }
 
 func TestRun_FindsOneCauseBehindAnother(t *testing.T) {

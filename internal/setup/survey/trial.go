@@ -30,6 +30,7 @@ type trial struct {
 type result struct {
 	outcome       Outcome
 	code, message string
+	voids         []string // the invoices that a served cancellation would void
 }
 
 func (t *trial) latest() result { return t.results[len(t.results)-1] }
@@ -139,12 +140,18 @@ func (t *trial) tryCancel(ctx context.Context, account *stripeadapter.Account, s
 func dryRun(ctx context.Context, account *stripeadapter.Account, request contract.Mutation) result {
 	found, err := account.Check(ctx, idem.Check{Request: request, Now: time.Now(), Sending: true})
 	if err != nil {
-		return result{Unchecked, codeReadFailed, "A read failed (" + messageOf(err) + "). `stripe-provider doctor` checks the key's permissions."}
+		return result{outcome: Unchecked, code: codeReadFailed, message: "A read failed (" + messageOf(err) + "). `stripe-provider doctor` checks the key's permissions."}
 	}
 	if found.Refusal == nil {
-		return result{outcome: Served}
+		r := result{outcome: Served}
+		for _, f := range found.FollowUps {
+			if f.Kind == idem.VoidInvoice {
+				r.voids = append(r.voids, f.Invoice)
+			}
+		}
+		return r
 	}
-	r := result{Refused, string(found.Refusal.Code), found.Refusal.Message}
+	r := result{outcome: Refused, code: string(found.Refusal.Code), message: found.Refusal.Message}
 	switch code := found.Refusal.Code; {
 	case code == contract.TargetNotFound:
 		r.outcome = Hidden

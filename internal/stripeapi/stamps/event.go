@@ -49,7 +49,8 @@ func (o Object) subscription(e *stripeapi.Event) *stripe.Subscription {
 
 // cancellationBy returns the cancellation that e's own request made, if it was
 // ours. A customer can type a stamp into a comment, and metadata gets copied,
-// but only our request has the stamp's key as its idempotency key. Stripe may not
+// but only our request has the stamp's key, or one derived from it, as its idempotency key.
+// Stripe may not
 // record the key of a DELETE, so an API request with no key that ends the
 // subscription at once, with the stamp first in its comment, is believed too.
 func cancellationBy(e *stripeapi.Event, o Object) []contract.Effect {
@@ -61,11 +62,15 @@ func cancellationBy(e *stripeapi.Event, o Object) []contract.Effect {
 		_ = json.Unmarshal(e.Request, &request.ID) // before API version 2017-05-25; else there was no request
 	}
 	s := o.subscription(e)
-	return slices.DeleteFunc(mapping.CancelEffects(s), func(stamp contract.Effect) bool {
+	effects := slices.DeleteFunc(mapping.CancelEffects(s), func(stamp contract.Effect) bool {
 		keylessDelete := request.Key == "" && request.ID != "" && !stamp.Request.AtPeriodEnd && stamp.Request.Reason != "" &&
 			e.Created-s.EndedAt < int64(time.Minute.Seconds())
-		return !mapping.Canceled(s) || stamp.Key != request.Key && !keylessDelete
+		return !mapping.Canceled(s) || !mapping.SentFor(stamp.Key, request.Key) && !keylessDelete
 	})
+	for i := range effects {
+		effects[i].CreatedAt = contract.Time(e.Created) // canceled_at can be that of an earlier request
+	}
+	return effects
 }
 
 // eventsOf reads the events of one subscription. Stripe cannot filter by that.

@@ -2,6 +2,9 @@ package stamps
 
 import (
 	"context"
+	"encoding/json"
+
+	"github.com/stripe/stripe-go/v79"
 
 	"stripe-provider/contract"
 	"stripe-provider/internal/stripeapi"
@@ -22,9 +25,15 @@ func Refund(ctx context.Context, api *stripeapi.Client, id string) (contract.Eff
 	return e, nil
 }
 
-// RefundOfEvent is the effect of a refund that an event spoke of, if it is ours.
-// Events come late and out of order, so only their ids are believed.
-func RefundOfEvent(ctx context.Context, api *stripeapi.Client, o Object) ([]contract.Effect, error) {
+// hadSucceeded reports whether an event is of a refund that left the status succeeded.
+func hadSucceeded(e *stripeapi.Event) bool {
+	var was struct{ Status stripe.RefundStatus }
+	return json.Unmarshal(e.Data.Previous, &was) == nil && was.Status == stripe.RefundStatusSucceeded
+}
+
+// RefundOfEvent is the effect of the refund o that an event spoke of, if it is ours.
+// Events come late and out of order, so its present state is read afresh.
+func RefundOfEvent(ctx context.Context, api *stripeapi.Client, event *stripeapi.Event, o Object) ([]contract.Effect, error) {
 	if o.Metadata != nil && mapping.StampedKey(o.Metadata) == "" {
 		return nil, nil // made by hand, and not worth a read
 	}
@@ -32,5 +41,6 @@ func RefundOfEvent(ctx context.Context, api *stripeapi.Client, o Object) ([]cont
 	if err != nil || e.Key == "" {
 		return nil, stripeapi.IgnoreNotFound(err)
 	}
+	e.HadSucceeded = hadSucceeded(event)
 	return []contract.Effect{e}, nil
 }

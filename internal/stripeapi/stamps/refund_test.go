@@ -23,7 +23,7 @@ func TestRefundOfEvent_WithNoMetadataIsReadAfresh(t *testing.T) {
 	sim, api, _ := setup(t)
 	for want, metadata := range []map[string]string{nil, {"chargeless_key": "K"}} {
 		id := sim.AddRefund(stripesim.Refund{Charge: sim.AddCharge(stripesim.Charge{}), Metadata: metadata})
-		if effects, err := RefundOfEvent(t.Context(), api, Object{ID: id}); len(effects) != want || err != nil {
+		if effects, err := RefundOfEvent(t.Context(), api, &stripeapi.Event{}, Object{ID: id}); len(effects) != want || err != nil {
 			t.Errorf("a refund with the metadata %v gave %+v, %v", metadata, effects, err)
 		}
 	}

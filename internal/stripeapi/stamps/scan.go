@@ -17,7 +17,7 @@ import (
 // between pages, so that any replica can finish it.
 type Scan struct {
 	Since int64 `json:"since"`
-	// Sweep adds news of refunds made before Since. A rebuild needs none.
+	// Sweep adds news of refunds made before Since. A rebuild needs only their reversals.
 	Sweep bool `json:"updates,omitempty"`
 	// Parts is what is left to read.
 	Parts []Part `json:"parts,omitempty"`
@@ -83,7 +83,7 @@ type page struct {
 
 func (s *Scan) readRefunds(ctx context.Context, api *stripeapi.Client, span stripeapi.Span) (page, error) {
 	var expand []string
-	if s.Sweep { // a rebuild records no reversals, so it need not date them
+	if s.Sweep { // a rebuild learns of a reversal from its event
 		expand = []string{stripeapi.ExpandFailure}
 	}
 	p, err := api.Refunds("", expand...).Page(ctx, span)
@@ -94,12 +94,8 @@ func (s *Scan) readRefunds(ctx context.Context, api *stripeapi.Client, span stri
 }
 
 func (s *Scan) readEvents(ctx context.Context, api *stripeapi.Client, span stripeapi.Span) (page, error) {
-	types := []string{updated, deleted}
-	if s.Sweep {
-		// Which of these an account sends depends on its API version.
-		types = append(types, "charge.refund.updated", "refund.updated", "refund.failed")
-	}
-	p, err := api.Events(types...).Page(ctx, span)
+	// Which of a refund's events an account sends depends on its API version.
+	p, err := api.Events(updated, deleted, "charge.refund.updated", "refund.updated", "refund.failed").Page(ctx, span)
 	if err != nil {
 		return page{}, err
 	}
@@ -122,10 +118,10 @@ func (s *Scan) effectsOf(ctx context.Context, api *stripeapi.Client, e *stripeap
 	case o.Object != "refund":
 		// It is not read afresh, since a later cancellation can overwrite its stamp.
 		return cancellationBy(e, o), nil
-	case o.Created >= s.Since:
-		return nil, nil // the list of refunds shows it
+	case hadSucceeded(e), s.Sweep && o.Created < s.Since:
+		return RefundOfEvent(ctx, api, e, o)
 	default:
-		return RefundOfEvent(ctx, api, o)
+		return nil, nil // the list of refunds shows all that is needed
 	}
 }
 

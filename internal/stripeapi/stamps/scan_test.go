@@ -125,11 +125,16 @@ func TestRead_AsksForNewsOfRefundsOnlyInASweep(t *testing.T) {
 	for _, sweep := range []bool{false, true} {
 		sim, api, now := setup(t)
 		scan := NewScan(now.Unix(), sweep)
-		for i, news := range []string{stripeapi.ExpandFailure, "refund.failed"} {
-			_, _, err := scan.Read(t.Context(), api, scan.Parts[i], false)
-			if asked := sim.Requests()[i].Form.Encode(); err != nil || strings.Contains(asked, news) != sweep {
-				t.Errorf("with sweep %t it asked for %s (%v)", sweep, asked, err)
-			}
+		old := sim.AddRefund(stripesim.Refund{
+			Charge: sim.AddCharge(stripesim.Charge{}), Created: now.Add(-time.Hour), Status: "pending", Metadata: map[string]string{"chargeless_key": "K"},
+		})
+		sim.SetRefundStatus(old, "failed")
+		_, _, err := scan.Read(t.Context(), api, scan.Parts[0], false)
+		if asked := sim.Requests()[0].Form.Encode(); err != nil || strings.Contains(asked, stripeapi.ExpandFailure) != sweep {
+			t.Errorf("with sweep %t it asked for %s (%v)", sweep, asked, err)
+		}
+		if effects, _, err := scan.Read(t.Context(), api, scan.Parts[1], false); err != nil || (len(effects) == 1) != sweep {
+			t.Errorf("with sweep %t the events gave %+v (%v)", sweep, effects, err)
 		}
 	}
 }

@@ -19,6 +19,7 @@ var (
 	boundTwice       = rule("a key was not bound to one request")
 	sentLate         = rule("a send left after the window, or a cancellation in doubt after 23 hours")
 	sentPastGuard    = rule("a send left despite a guard")
+	wrongKey         = rule("a send left under another key, and it was no cancellation whose error had been replayed")
 	badFence         = rule("a fence left too late, or with no read that showed no stamp")
 	executedUnknown  = rule("an executed key was unknown")
 	limitPassed      = rule("the daily limit was passed")
@@ -54,6 +55,8 @@ var (
 	endedForgotten     = outcome("unknown: it never executed, and Redis lost its record")
 )
 
+var flagSetTwice = rare(eventGroup("Cancellations at the period's end")("Stripe finished a stored 500 after another key had set the flag"))
+
 const codeRefundFailed contract.Code = "x_refund_failed"
 
 // check runs long after the last fault, when nothing is on its way any more.
@@ -67,7 +70,9 @@ func (w *world) check() {
 		w.checkSettled(k, record.State, last)
 	}
 	for _, k := range w.keys {
-		if len(k.effects) > 1 {
+		if len(k.effects) > 1 && k.spent > 0 && k.effects[1].did.AtPeriodEnd {
+			w.count(k.name, flagSetTwice)
+		} else if len(k.effects) > 1 {
 			w.violate(k.name, executedTwice, "%+v", k.effects)
 		}
 		w.checkWrites(k)
@@ -85,6 +90,7 @@ func (w *world) checkAnswers(k *key) {
 		for _, earlier := range k.answers[:i] {
 			switch broken := brokenOrder(earlier, a); {
 			case broken == noFault:
+			case w.incident.kind != noFault && foundReversal(earlier, a):
 			case k.loss.any() && (w.mayBeLost(earlier) || w.mayBeLost(a)) && a.at.After(w.lostAt):
 				excuses[excusedTakenBack] = true
 			default:
@@ -140,6 +146,12 @@ func (w *world) checkTruth(k *key, a answer) (excuse event) {
 		w.violate(k.name, unmatched, "%s, and Stripe has %+v", a, k.effects)
 	}
 	return noFault
+}
+
+// foundReversal reports whether two answers are of a refund that was restored as
+// failed, and whose events then showed that it had succeeded.
+func foundReversal(earlier, later answer) bool {
+	return earlier.code == codeRefundFailed && (later.stage == stageReversed || later.stage == stageSucceeded && !later.call.poll)
 }
 
 // brokenOrder returns the rule, if any, that two answers break. a was given

@@ -29,6 +29,7 @@ type key struct {
 
 	doubtSince    time.Time // when a send first left, and nothing that came back said whether it ran
 	stored500     bool      // Stripe answers every send of it with a 500
+	spent         int       // how many of its keys at Stripe have replayed an error
 	storedErrorAt time.Time // since when it answers with a rejection
 	toldReplay    []*call   // the calls whose send got that rejection replayed
 	twoWrites     bool      // it has a schedule to release first

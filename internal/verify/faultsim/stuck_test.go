@@ -10,11 +10,13 @@ import (
 var (
 	unendable = eventGroup("Keys stuck in a doubt that the protocol cannot end")
 
-	stuckOn500       = unendable("stored 500")
-	stuckOnError     = rare(unendable("stored error that was never read"))
-	stuckHalfway     = rare(unendable("a schedule was released, and its cancellation was rejected or could not be sent"))
-	stuckAfterLoss   = rare(unendable("Redis lost the answer to the doubt, or the record of its fence"))
-	stuckWithNoFence = rare(unendable("Stripe does not store a fence"))
+	stuckOn500        = unendable("a refund's stored 500")
+	stuckOn500Guarded = rare(unendable("a cancellation's stored 500, and a guard stopped the resend"))
+	stuckOutOfKeys    = rare(unendable("a cancellation's stored 500, and each of its other keys got a stored error too"))
+	stuckOnError      = rare(unendable("stored error that was never read"))
+	stuckHalfway      = rare(unendable("a schedule was released, and its cancellation was rejected or could not be sent"))
+	stuckAfterLoss    = rare(unendable("Redis lost the answer to the doubt, or the record of its fence"))
+	stuckWithNoFence  = rare(unendable("Stripe does not store a fence"))
 
 	// A resend is forbidden here, and a DELETE cannot be fenced.
 	stuck = eventGroup("Keys stuck in doubt, since the subscription changed meanwhile")
@@ -31,17 +33,21 @@ func (t tally) stuckKeys() int { return t[stuckResumed] + t[stuckPlanChanged] }
 func (w *world) whyStuck(k *key) (cause event, excused bool) {
 	refund, rejected, t := k.kind == contract.KindRefund, !k.storedErrorAt.IsZero(), k.target
 	since := func(changes []time.Time) bool {
-		return slices.ContainsFunc(changes, k.receipts[0].Add(-time.Second).Before) // Stripe's times are whole seconds
+		return slices.ContainsFunc(changes, k.receipts[0].Add(-time.Minute-time.Second).Before) // a minute for clocks, and Stripe's times are whole seconds
 	}
 	changed := since(t.resumed) || since(t.planChanged)
 	switch {
 	case len(k.effects) > 0:
 		return cause, false
-	case k.stored500:
+	case k.stored500 && refund:
 		return stuckOn500, true
+	case k.stored500 && k.spent > maxResendKeys:
+		return stuckOutOfKeys, true
+	case k.stored500 && changed:
+		return stuckOn500Guarded, true
 	case refund && rejected && !k.couldReadError():
 		return stuckOnError, true
-	case k.twoWrites && rejected, k.released && changed:
+	case k.twoWrites && k.spent > maxResendKeys, k.twoWrites && rejected && changed, k.released && changed:
 		return stuckHalfway, true
 	case k.loss.refusal(), k.loss.any() && len(k.fences) > 0 && k.fences[0].call.began.Before(w.lostAt):
 		return stuckAfterLoss, true

@@ -20,6 +20,7 @@ const (
 	sendWindow   = 15 * time.Minute
 	// keyLifetime is how long after its receipt a key may be fenced, or a cancellation resent.
 	keyLifetime   = 23 * time.Hour
+	lookBack      = 2 * time.Minute
 	leaseTerm     = 25 * time.Second
 	webhookSecret = "whsec_simulated"
 
@@ -89,7 +90,7 @@ func newWorld(t *testing.T, store *store, seed uint64, traced bool) *world {
 		return chosen
 	}
 	w.storesFence = !sometimes(0.1, fenceNotStored)
-	w.stripe.SetStoresMissingCharge(w.storesFence)
+	w.stripe.SetStoresEmptyUpdates(w.storesFence)
 	w.stripe.SetKeyOnDeleteEvents(!sometimes(0.3, keylessDeletes))
 	if sometimes(0.35, withDailyLimit) {
 		w.dailyLimit = oneOf[int64](d, 12_000, 24_000)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"stripe-provider/contract"
+	"stripe-provider/internal/stripesim"
 )
 
 var (
@@ -22,6 +23,7 @@ var (
 	fencedByWatcher    = writeSeen("a fence, by the watcher")
 	fencedCancellation = rare(writeSeen("a fence, of a cancellation"))
 	resentLate         = writeSeen("a cancellation, after its window")
+	resentUnderAnother = writeSeen("a cancellation, under another key after a stored error")
 	creditNoteSent     = writeSeen("a credit note")
 	voidSent           = writeSeen("a void")
 	followUpsRetried   = writeSeen("either of those two, by the watcher")
@@ -40,12 +42,13 @@ const (
 
 // write is one request that could change something at Stripe.
 type write struct {
-	kind writeKind
-	call *call
-	key  *key // nil for a follow-up
-	at   time.Time
-	path string
-	form url.Values
+	kind      writeKind
+	call      *call
+	key       *key // nil for a follow-up
+	at        time.Time
+	path      string
+	form      url.Values
+	stripeKey string
 }
 
 func (s write) executes() bool {
@@ -53,12 +56,12 @@ func (s write) executes() bool {
 }
 
 func (w *world) classify(c *call, r *http.Request, body []byte) write {
-	s := write{call: c, key: c.key, at: time.Now(), path: r.URL.Path}
+	s := write{call: c, key: c.key, at: time.Now(), path: r.URL.Path, stripeKey: r.Header.Get("Idempotency-Key")}
 	s.form, _ = url.ParseQuery(string(body)) // Stripe rejects what cannot be read
-	isCharge := func(t *target) bool { return t.id == s.form.Get("charge") }
+	isTarget := func(t *target) bool { return s.path == "/v1/charges/"+t.id || s.path == "/v1/subscriptions/"+t.id }
 	switch {
-	case s.path == "/v1/refunds" && s.form.Has("charge") && !slices.ContainsFunc(w.targets, isCharge):
-		s.kind, s.key = writeFence, w.byName[r.Header.Get("Idempotency-Key")]
+	case r.Method == http.MethodPost && len(s.form) == 0 && slices.ContainsFunc(w.targets, isTarget):
+		s.kind, s.key = writeFence, w.byName[s.stripeKey]
 	case s.path == "/v1/credit_notes" && !s.form.Has("refund_amount"):
 		s.kind, s.key = writeCreditNote, nil
 	case strings.HasPrefix(s.path, "/v1/invoices/") && strings.HasSuffix(s.path, "/void"):
@@ -72,6 +75,22 @@ func (w *world) classify(c *call, r *http.Request, body []byte) write {
 // releaseKey is the idempotency key under which a key's schedule is released.
 func releaseKey(name string) string {
 	return fmt.Sprintf("chargeless-release:%x", sha256.Sum256([]byte(name)))
+}
+
+// maxResendKeys is how many other idempotency keys a cancellation may be sent under.
+const maxResendKeys = 3
+
+// numberOf is 0 for a write under k's own idempotency keys, the number of a key that
+// is derived from one of them, or else -1.
+func (k *key) numberOf(s write) int {
+	for _, own := range []string{k.name, releaseKey(k.name)} {
+		for n := range maxResendKeys + 1 {
+			if n == 0 && s.stripeKey == own || s.stripeKey == fmt.Sprintf("chargeless-resend-%d:%x", n, sha256.Sum256([]byte(own))) {
+				return n
+			}
+		}
+	}
+	return -1
 }
 
 func (w *world) noteRead(c *call, r *http.Request, answer *httptest.ResponseRecorder) {
@@ -111,6 +130,9 @@ func (w *world) noteArrival(s write, r *http.Request, fault event, answer *httpt
 	rejected := keyed && answer.Code == http.StatusBadRequest && fault != rejectedUnstored && !strings.Contains(answer.Body.String(), "idempotency_error")
 	w.locked(func() {
 		k.stored500 = k.stored500 || keyed && answer.Code == http.StatusInternalServerError
+		if answer.Header().Get("Idempotent-Replayed") != "" && answer.Code != http.StatusOK {
+			k.spent = max(k.spent, k.numberOf(s)+1)
+		}
 		if s.kind == writeRelease {
 			k.twoWrites, k.released = true, k.released || answer.Code == http.StatusOK
 			return
@@ -139,6 +161,12 @@ func (w *world) checkWrites(k *key) {
 			w.count(k.name, resentLate)
 		default:
 			w.violate(k.name, sentLate, "%s, %s after its receipt", s.call.name, age(s))
+		}
+		switch n := k.numberOf(s); {
+		case n < 0, n > k.spent, n > 0 && k.kind == contract.KindRefund:
+			w.violate(k.name, wrongKey, "%s, under %s", s.call.name, s.stripeKey)
+		case n > 0:
+			w.count(k.name, resentUnderAnother)
 		}
 		if guard := w.guardAgainst(k, s); guard != "" {
 			w.violate(k.name, sentPastGuard, "%s, despite %s", s.call.name, guard)
@@ -173,7 +201,10 @@ func (w *world) guardAgainst(k *key, s write) string {
 	inDoubt := func(k *key) bool { return !k.loss.any() && !k.doubtSince.IsZero() && k.doubtSince.Before(began) }
 	refundedByHand := func(r handRefund) bool {
 		failed := w.stripe.Refund(r.id).FailedAt
-		return whileWaiting(r.at) && (failed.IsZero() || failed.After(s.at))
+		return r.at.After(received.Add(-lookBack)) && r.at.Before(began) && (failed.IsZero() || failed.After(s.at))
+	}
+	failedEarlier := func(r stripesim.Refund) bool {
+		return !r.FailedAt.IsZero() && r.FailedAt.Add(time.Second).Before(began)
 	}
 	stillInDoubt := func(other *key) bool {
 		return other != k && inDoubt(other) && other.receipts[0].Add(sendWindow).Before(began) &&
@@ -188,6 +219,8 @@ func (w *world) guardAgainst(k *key, s write) string {
 		return "a hold"
 	case slices.ContainsFunc(t.handRefunds, refundedByHand):
 		return "a refund by hand"
+	case k.kind == contract.KindRefund && slices.ContainsFunc(w.stripe.Refunds(t.id), failedEarlier):
+		return "an earlier refund that failed"
 	case !t.credited.IsZero() && t.credited.Before(began) && amount > chargeAmount-creditAmount:
 		return "a credit note"
 	case k.kind == contract.KindRefund && slices.ContainsFunc(t.keys, stillInDoubt):
