@@ -4,42 +4,53 @@ import (
 	"cmp"
 	"fmt"
 	"go/ast"
-	"go/parser"
 	"go/token"
 	"regexp"
 	"slices"
 	"strings"
 )
 
+// kind is a kind of fault.
+type kind string
+
+const (
+	forcedCondition  kind = "condition"
+	skippedStatement kind = "statement"
+	droppedArgument  kind = "minmax"
+	narrowedStatus   kind = "status"
+	changedLua       kind = "lua"
+)
+
+var kinds = []kind{forcedCondition, skippedStatement, droppedArgument, narrowedStatus, changedLua}
+
 // mutant is one small fault. Its number is its place in the list, from 1.
 type mutant struct {
 	// name says where and what, without a line number, which would soon be stale.
 	name string
+	kind kind
 	// A Lua mutant replaces a line.
 	line, lineAfter string
 }
 
 // rewriter inserts calls to package mutant into one Go file.
 type rewriter struct {
-	mutants      *[]mutant
-	path, source string
-	function     string
-	insertions   []insertion
-	wrapped      map[ast.Expr]bool
+	*goFile
+	mutants    *[]mutant
+	function   string
+	insertions []insertion
+	wrapped    map[ast.Expr]bool
 }
 
+// insertion puts text at offset, in place of the bytes that it replaces.
 type insertion struct {
-	offset int
-	text   string
+	offset, replaces int
+	text             string
 }
 
-// rewriteGo returns source with its mutants compiled in, and adds them to the list.
-func rewriteGo(path, source string, mutants *[]mutant) (string, error) {
-	file, err := parser.ParseFile(token.NewFileSet(), path, source, 0)
-	if err != nil {
-		return "", err
-	}
-	r := &rewriter{mutants: mutants, path: path, source: source, wrapped: map[ast.Expr]bool{}}
+// rewriteGo returns a file's source with its mutants compiled in, and adds them to the list.
+func rewriteGo(f *goFile, mutants *[]mutant) string {
+	r := &rewriter{goFile: f, mutants: mutants, wrapped: map[ast.Expr]bool{}}
+	file, source := f.syntax, f.source
 	r.insert(file.Name.End(), `; import "stripe-provider/internal/verify/mutate/mutant"`)
 	for _, decl := range file.Decls {
 		if f, ok := decl.(*ast.FuncDecl); ok {
@@ -52,13 +63,13 @@ func rewriteGo(path, source string, mutants *[]mutant) (string, error) {
 	done := 0
 	for _, in := range r.insertions {
 		out.WriteString(source[done:in.offset] + in.text)
-		done = in.offset
+		done = in.offset + in.replaces
 	}
 	out.WriteString(source[done:] + "\nvar _ = mutant.Script\n")
 	if strings.Contains(source, "redis.NewScript(") {
 		out.WriteString("var _ = redis.Nil\n")
 	}
-	return strings.ReplaceAll(out.String(), "redis.NewScript(", "mutant.Script("), nil
+	return strings.ReplaceAll(out.String(), "redis.NewScript(", "mutant.Script(")
 }
 
 func (r *rewriter) visit(node ast.Node) bool {
@@ -79,16 +90,20 @@ func (r *rewriter) visit(node ast.Node) bool {
 			r.condition(n.X, n.Op == token.LAND)
 			r.condition(n.Y, n.Op == token.LAND)
 		}
+		if n.Op == token.NEQ {
+			r.narrow(n)
+		}
 	case *ast.CallExpr:
+		r.dropArguments(n)
 		if strings.HasSuffix(r.text(n.Fun), ".refuseIf") {
 			r.condition(n.Args[0], false)
 		}
 	case *ast.AssignStmt:
 		if n.Tok != token.DEFINE && r.text(n.Lhs[0]) != "_" && !strings.Contains(r.text(n), "func(") {
-			r.wrap(n, "skipped", "mutant.Skip(%d, func() { ", " })")
+			r.wrap(n, skippedStatement, "skipped", "mutant.Skip(%d, func() { ", " })")
 		}
 	case *ast.IncDecStmt:
-		r.wrap(n, "skipped", "mutant.Skip(%d, func() { ", " })")
+		r.wrap(n, skippedStatement, "skipped", "mutant.Skip(%d, func() { ", " })")
 	}
 	return true
 }
@@ -100,22 +115,62 @@ func (r *rewriter) condition(e ast.Expr, values ...bool) {
 	}
 	r.wrapped[e] = true
 	for _, value := range values {
-		r.wrap(e, fmt.Sprint(value), fmt.Sprintf("mutant.Force(%%d, %t, ", value), ")")
+		r.wrap(e, forcedCondition, fmt.Sprint(value), fmt.Sprintf("mutant.Force(%%d, %t, ", value), ")")
 	}
 }
 
-func (r *rewriter) wrap(n ast.Node, change, before, after string) {
-	add(r.mutants, mutant{name: fmt.Sprintf("%s %s: %s → %s", r.path, r.function, r.text(n), change)})
+// dropArguments gives a call of min or max one mutant for each argument.
+func (r *rewriter) dropArguments(call *ast.CallExpr) {
+	replacement, found := map[string]string{"min": "mutant.Min", "max": "mutant.Max"}[r.text(call.Fun)]
+	if !found || r.types[call].Value != nil { // a constant must stay one
+		return
+	}
+	r.replace(call.Pos(), call.Lparen+1, fmt.Sprintf("%s(%d, ", replacement, len(*r.mutants)+1))
+	for _, arg := range call.Args {
+		r.add(call, droppedArgument, "without "+r.text(arg))
+	}
+}
+
+// narrow gives `status != A` one mutant, `status == B`, for each other constant B.
+func (r *rewriter) narrow(e *ast.BinaryExpr) {
+	others := otherStatuses(r.types[e.Y])
+	if len(others) < 2 { // with one other, the two say the same
+		return
+	}
+	first, values := len(*r.mutants)+1, ""
+	for _, other := range others {
+		r.add(e, narrowedStatus, "== "+other.Name())
+		values += ", " + other.Val().ExactString()
+	}
+	r.insert(e.Pos(), fmt.Sprintf("mutant.Differs(%d, ", first))
+	r.replace(e.X.End(), e.Y.Pos(), ", ")
+	r.closeAfter(e, values+")")
+}
+
+func (r *rewriter) wrap(n ast.Node, k kind, change, before, after string) {
+	r.add(n, k, change)
 	r.insert(n.Pos(), fmt.Sprintf(before, len(*r.mutants)))
-	// An inner wrapping that ends at the same place must close first.
-	r.insertions = slices.Insert(r.insertions, 0, insertion{int(n.End()) - 1, after})
+	r.closeAfter(n, after)
 }
 
-func (r *rewriter) insert(at token.Pos, text string) {
-	r.insertions = append(r.insertions, insertion{int(at) - 1, text})
+func (r *rewriter) add(n ast.Node, k kind, change string) {
+	add(r.mutants, mutant{name: fmt.Sprintf("%s %s: %s → %s", r.path, r.function, r.text(n), change), kind: k})
 }
 
-func (r *rewriter) text(n ast.Node) string { return r.source[n.Pos()-1 : n.End()-1] }
+// closeAfter goes first, since an inner wrapping that ends at the same place must close first.
+func (r *rewriter) closeAfter(n ast.Node, text string) {
+	r.insertions = slices.Insert(r.insertions, 0, insertion{offset: r.offset(n.End()), text: text})
+}
+
+func (r *rewriter) insert(at token.Pos, text string) { r.replace(at, at, text) }
+
+func (r *rewriter) replace(from, to token.Pos, text string) {
+	r.insertions = append(r.insertions, insertion{r.offset(from), int(to - from), text})
+}
+
+func (r *rewriter) offset(at token.Pos) int { return int(at - r.syntax.FileStart) }
+
+func (r *rewriter) text(n ast.Node) string { return r.source[r.offset(n.Pos()):r.offset(n.End())] }
 
 // add numbers a mutant whose name is taken.
 func add(mutants *[]mutant, m mutant) {
@@ -142,7 +197,7 @@ func addLua(path, source string, mutants *[]mutant) {
 	for line := range strings.SplitSeq(source, "\n") {
 		change := func(from, to string) {
 			name := fmt.Sprintf("%s Lua: %s → %s", path, from, cmp.Or(to, "skipped"))
-			add(mutants, mutant{name, line, strings.Replace(line, from, to, 1)})
+			add(mutants, mutant{name, changedLua, line, strings.Replace(line, from, to, 1)})
 		}
 		if strings.HasPrefix(strings.TrimSpace(line), "//") || strings.HasPrefix(strings.TrimSpace(line), "--") {
 			continue

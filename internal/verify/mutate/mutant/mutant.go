@@ -3,8 +3,10 @@
 package mutant
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,6 +34,31 @@ func Skip(id int, statement func()) {
 	if !reached(id) {
 		statement()
 	}
+}
+
+// Min is min. Mutant first+i drops argument i.
+func Min[T cmp.Ordered](first int, args ...T) T { return dropOne(first, slices.Min, args) }
+
+// Max is max. Mutant first+i drops argument i.
+func Max[T cmp.Ordered](first int, args ...T) T { return dropOne(first, slices.Max, args) }
+
+func dropOne[T cmp.Ordered](first int, choose func([]T) T, args []T) T {
+	chosen := choose(args)
+	for i := range args {
+		if without := choose(slices.Concat(args[:i], args[i+1:])); without != chosen && reached(first+i) {
+			return without
+		}
+	}
+	return chosen
+}
+
+// Differs is status != excluded. Mutant first+i makes it status == others[i].
+func Differs[T comparable](first int, status, excluded T, others ...T) bool {
+	differs := status != excluded
+	for i, other := range others {
+		differs = Force(first+i, status == other, differs)
+	}
+	return differs
 }
 
 // Script is redis.NewScript, with the line of a Lua mutant replaced.
