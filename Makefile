@@ -3,7 +3,7 @@ GOLANGCI_LINT_VERSION := v2.12.2
 TOOLS := $(shell go env GOPATH)/stripe-provider-tools
 GOLANGCI_LINT := $(TOOLS)/$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: help build check format-check vet lint test test-race test-release baseline fuzz simulate mutate bench check-deploy
+.PHONY: help build check format-check vet lint test test-short test-race test-release baseline fuzz simulate mutate bench check-deploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +29,9 @@ lint: $(GOLANGCI_LINT) ## Run golangci-lint, with the import rules
 test: ## Run the tests
 	go test ./...
 
+test-short: ## Run the quick tests, in under a minute: no processes, browser, failover or long runs
+	go test -short ./...
+
 test-race: ## Run the tests under the race detector, apart from test-release's
 	go test -race -count=1 -timeout 30m $$(go list ./... | grep -v /internal/verify/release)
 
@@ -46,8 +49,8 @@ fuzz: ## Fuzz the request decoder and the signature check, 30 s each
 simulate: ## Run the fault simulation on 100,000 keys
 	go test ./internal/verify/faultsim -run '^TestSimulation$$' -timeout 0 -v -sim.keys=100000
 
-mutate: ## Plant small faults in the money path, and list those that no test notices
-	go run ./internal/verify/mutate
+mutate: ## Plant small faults in the money path, and list those that no test notices. ARGS=-h lists the flags
+	go run ./internal/verify/mutate $(ARGS)
 
 bench: ## Measure the figures of docs/performance.md; needs redis-server. PEER=URL compares describe with another server
 	go test ./cmd/stripe-provider -run '^$$' -bench . -benchtime 1x -timeout 30m -peer '$(PEER)'

@@ -106,6 +106,9 @@ func (w *world) stockForReads() map[string]func(*replica) reply {
 
 func TestReadFailsWhenAnyOfItsCallsDoes(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("it repeats each read once for each of its calls")
+	}
 	answering := func(body string) stripesim.Fault {
 		return stripesim.Fault{Reject: &stripesim.Error{Status: http.StatusOK, Body: body}}
 	}

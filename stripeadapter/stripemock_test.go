@@ -28,6 +28,9 @@ type stripeMock struct{ *httptest.Server }
 
 func startStripeMock(t *testing.T) stripeMock {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it loads stripe-mock")
+	}
 	spec, err := server.LoadSpec(embedded.OpenAPISpec, "")
 	if err != nil {
 		t.Fatal(err)

@@ -121,6 +121,9 @@ func TestWatcher_OneReplicaAtATime(t *testing.T) {
 
 func TestWatcher_IdleMonthStaysUnder5000Reads(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("it takes a month of the watcher's turns")
+	}
 	w := newWorld(t)
 	replicas := []*replica{w.replica, w.newReplica(t)}
 	end := w.Now().Add(30 * day)

@@ -43,6 +43,9 @@ func TestFailover_StandaloneRestarts(t *testing.T) {
 
 func TestFailover_Sentinel(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("it waits for a failover")
+	}
 	primary := redistest.StartReal(t, quickSync)
 	address := strings.Replace(primary.Addr, ":", " ", 1)
 	replica := redistest.StartReal(t, "replicaof "+address)
@@ -69,6 +72,9 @@ func TestFailover_Sentinel(t *testing.T) {
 
 func TestFailover_Cluster(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("it waits for a failover")
+	}
 	ctx := t.Context()
 	must := func(cmd redis.Cmder) {
 		t.Helper()

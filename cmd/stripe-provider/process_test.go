@@ -71,6 +71,9 @@ func startFleet(t testing.TB, replicas int, env ...string) *fleet {
 
 func startFleetOn(t testing.TB, sim *stripesim.Sim, replicas int, env ...string) *fleet {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it builds and runs the binary")
+	}
 	f := &fleet{t: t, sim: sim, replicas: make([]atomic.Pointer[process], replicas)}
 	stripe := httptest.NewServer(f.sim)
 	t.Cleanup(stripe.Close)

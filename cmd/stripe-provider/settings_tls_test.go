@@ -27,6 +27,9 @@ func privateCertificate(t *testing.T) (certFile, keyFile string) {
 }
 
 func TestRedisCAFile_WorksInEachMode(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for a Sentinel and a cluster")
+	}
 	cert, key := privateCertificate(t)
 	start := func(config ...string) (*redistest.Server, int) {
 		port := redistest.FreePort(t)

@@ -164,6 +164,9 @@ func TestSettlementsPageAmongNewCharges(t *testing.T) {
 
 func TestAttemptsOfAHundredThousandCharges(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("it lists 100,000 charges")
+	}
 	const total, limit = 100_000, 200
 	w := newWorld(t)
 	first := w.Ago(total*15*time.Minute + time.Hour)

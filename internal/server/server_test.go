@@ -168,6 +168,9 @@ func TestMetrics(t *testing.T) {
 // would otherwise wait for ever.
 func TestServer_CutsOffSlowAndOversizedRequests(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("it waits for the server's timeouts")
+	}
 	p := startPair(t)
 	fresh := fmt.Sprintf("Host: x\r\n%s: %d\r\n%s: v1=0\r\n", contract.HeaderTimestamp, time.Now().Unix(), contract.HeaderSignature)
 	cases := map[string]string{
