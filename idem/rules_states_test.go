@@ -81,3 +81,12 @@ func TestFollowUp_WaitDoublesUpToSixHours(t *testing.T) {
 		}
 	}
 }
+
+func TestContinueReview_AfterAnOutageLeavesAKeyThatHasJustArrived(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	s.add("K", Claimed)
+	_, err := s.machine.ContinueReview(t.Context(), &Review{Last: epoch.Add(-24 * time.Hour), Now: epoch.Add(time.Second)})
+	s.must(err)
+	s.want(Claimed, "")
+}

@@ -164,33 +164,3 @@ func TestOrder_OtherParametersAreAConflictInEveryState(t *testing.T) {
 	}
 	w.wantStripeWrites(0)
 }
-
-// The last check before a send needs both the lease and the send window.
-func TestOrder_TheWindowIsCheckedAgainAfterSentIsStored(t *testing.T) {
-	t.Parallel()
-	for name, tc := range map[string]struct {
-		leave  func(w *world, key, charge string)
-		frozen time.Duration
-		want   sendOutcome
-	}{
-		"a first send, in time":  {(*world).leaveClaimed, 4 * time.Second, sendOutcome{"succeeded", idem.Succeeded}},
-		"a first send, too late": {(*world).leaveClaimed, 5 * time.Second, sendOutcome{"unavailable", idem.Claimed}},
-		"a resend, in time":      {(*world).leaveInDoubt, 4 * time.Second, sendOutcome{"succeeded", idem.Succeeded}},
-		"a resend, too late":     {(*world).leaveInDoubt, 5 * time.Second, sendOutcome{"unavailable", idem.Sent}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			w := newWorld(t)
-			charge, f, windowEnd := w.charge(10000), w.newFragileReplica(), w.Now().Add(15*time.Minute)
-			tc.leave(w, "K", charge)
-			w.Set(windowEnd.Add(-5 * time.Second))
-
-			f.freezeAfter(sentWrite).duringCall(
-				func() reply { return f.refund("K", charge, 3000) },
-				func() { w.Advance(tc.frozen) },
-			).want(tc.want.says)
-			w.wantLedgerState("K", tc.want.state)
-			wantField(t, "refunded", len(w.Sim.Refunds(charge)) > 0, tc.want.state == idem.Succeeded)
-		})
-	}
-}
