@@ -44,6 +44,9 @@ func (m *Machine) CheckAccount(ctx context.Context) error {
 	return err
 }
 
+// OnWrongAccount reports whether m's last check of its API key failed with ErrWrongAccount.
+func (m *Machine) OnWrongAccount() bool { return m.wrongAccountUntil.Load() != 0 }
+
 // verifyAccount records that the API key opens the ledger's account, if it does.
 func (m *Machine) verifyAccount(ctx context.Context) error {
 	if m.ledger.Now().UnixMilli() < m.wrongAccountUntil.Load() {
@@ -57,6 +60,7 @@ func (m *Machine) verifyAccount(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	m.wrongAccountUntil.Store(0)
 	keys := []string{m.ledger.controlKey(), m.ledger.indexKey(Pending), m.ledger.indexKey(Succeeded), m.ledger.indexKey(Reversed)}
 	_, err = m.ledger.run(ctx, addAPIKey, keys, "digest", m.apiKey, "saw_sample", seen, "retention", m.ledger.cfg.Retention.Milliseconds())
 	return err

@@ -30,11 +30,15 @@ func TestVerifyAccount(t *testing.T) {
 	wantError(t, s.execute(), ErrWrongAccount)
 	wantError(t, s.execute(), ErrWrongAccount)
 	s.want("", "refund refund refund")
+	wrong := s.machine.OnWrongAccount()
 
 	s.refundErr = nil
 	s.advance(wrongAccountFor)
 	_ = s.execute()
 	s.want(Refused, "refund check send check")
+	if !wrong || s.machine.OnWrongAccount() {
+		t.Errorf("on the wrong account: %t at first, and then %t", wrong, s.machine.OnWrongAccount())
+	}
 }
 
 func TestVerifyAccount_FailedReadOfASubscriptionProvesNothing(t *testing.T) {

@@ -45,12 +45,12 @@ func format1() map[string]struct {
 		"sent, with every optional field": {
 			hash("sent", `{`+asked+`,"plan":[],"halted":true,"steps":null}`, "share", "20741:USD:3000",
 				"external_ticket", "zd-77", "send_window", "900000", "snapshot", "re_0", "sent_with", "d1", "fences", "2", "key_used", "1",
-				"awaits_approval", "1", "stopped_by", "merchant_hold", "failure_reason", "declined",
+				"awaits_approval", "1", "stopped_by", "merchant_hold", "key_number", "1", "customer", "cus_1", "failure_reason", "declined",
 				"follow_ups", `[{"kind":"credit_note","invoice":"in_1","state":"failed","ref":"cn_1","note":"No.","tries":3}]`),
 			Record{
 				State: Sent, Request: refund, plan: json.RawMessage(`[]`), halted: true,
 				ExternalTicket: "zd-77", sendWindow: window, snapshot: "re_0", sentWith: "d1", fences: 2, sendBeatFence: true,
-				awaitsApproval: true, stoppedBy: contract.MerchantHold, FailureReason: "declined", FollowUps: []FollowUp{{CreditNote, "in_1", FollowUpFailed, "cn_1", "No.", 3}},
+				awaitsApproval: true, stoppedBy: contract.MerchantHold, keyNumber: 1, Customer: "cus_1", FailureReason: "declined", FollowUps: []FollowUp{{CreditNote, "in_1", FollowUpFailed, "cn_1", "No.", 3}},
 			},
 		},
 		"pending": {

@@ -33,8 +33,8 @@ const (
 	// FollowUpFailing means that one of the record's follow-ups has failed, or
 	// has been tried several times and is still waiting.
 	FollowUpFailing
-	// ActionRequired means that a succeeded refund came back, and waits for the
-	// customer's bank details. The record stays Succeeded.
+	// ActionRequired means that a refund waits for the customer's bank details. A
+	// record that had Succeeded stays so.
 	ActionRequired
 )
 

@@ -50,7 +50,7 @@ func (m *Machine) observe(ctx context.Context, r Record, e contract.Effect, requ
 		}
 		next := r.after(e, now, requestID)
 		if next.State == r.State {
-			if r.State == Succeeded && e.ActionRequired {
+			if e.ActionRequired {
 				m.ledger.cfg.Notify(ActionRequired, r)
 			}
 			return r, nil

@@ -2,9 +2,11 @@ package idem
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"stripe-provider/contract"
 )
@@ -16,8 +18,21 @@ func (l *Ledger) SetPaused(ctx context.Context, paused bool) error {
 	return err
 }
 
+// ErrPauseChanged means that someone else has paused or resumed meanwhile.
+var ErrPauseChanged = errors.New("someone else has paused or resumed meanwhile")
+
+// SetPausedIfUnchanged is SetPaused, unless Status.PausedAt is no longer seen.
+func (l *Ledger) SetPausedIfUnchanged(ctx context.Context, paused bool, seen time.Time) error {
+	reply, err := l.run(ctx, setPaused, []string{l.controlKey()}, "pause", paused, "seen", digitsIf(!seen.IsZero(), seen.UnixMilli()))
+	if err == nil && reply[0] != "ok" {
+		return ErrPauseChanged
+	}
+	return err
+}
+
 // A pause is dated after every earlier one, by which prelude.lua tells them apart.
 var setPaused = ledgerScript(`
+if arg.seen and arg.seen ~= (paused_at or '') then return {'stale'} end
 local at = digits(math.max(now, pause_seen + 1, tonumber(paused_at) or 0))
 redis.call('HSET', control, 'pause_seen', at)
 paused_at = arg.pause == '1' and at

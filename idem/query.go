@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"time"
 
@@ -127,4 +128,50 @@ func (l *Ledger) Counts(ctx context.Context, state State, edges ...time.Time) ([
 		counts[i] = reply.Val()
 	}
 	return counts, nil
+}
+
+// RecordsAfter returns a page of the records in state whose Since is after from and
+// no later than to, oldest first, and the time that the page reaches. That is from
+// itself if there are none. It leaves out those that cannot be read.
+func (l *Ledger) RecordsAfter(ctx context.Context, state State, from, to time.Time) (records []Record, reached time.Time, _ error) {
+	listing, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	page, err := l.cfg.Redis.ZRangeByScoreWithScores(listing, l.indexKey(state), &redis.ZRangeBy{
+		Min: fmt.Sprint("(", from.UnixMilli()), Max: fmt.Sprint(to.UnixMilli()), Count: pageSize,
+	}).Result()
+	if err != nil || len(page) == 0 {
+		return nil, from, storeError(err)
+	}
+	reached = time.UnixMilli(int64(page[len(page)-1].Score))
+	// By time again, since more keys can share the last millisecond.
+	for r, err := range l.Records(ctx, state, from.Add(time.Millisecond), reached) {
+		if err != nil && !errors.Is(err, ErrUnreadable) {
+			return nil, from, err
+		}
+		if err == nil {
+			records = append(records, r)
+		}
+	}
+	slices.Reverse(records)
+	return records, reached, nil
+}
+
+var keep = ledgerScript(`
+for i = 2, #KEYS do
+  if redis.call('PTTL', KEYS[i]) > 0 then redis.call('PEXPIRE', KEYS[i], arg.retention) end
+end
+return {'ok'}`)
+
+// Keep keeps the settled records of keys for a whole Retention from now.
+func (l *Ledger) Keep(ctx context.Context, keys []string) error {
+	for page := range slices.Chunk(keys, pageSize) {
+		names := []string{l.controlKey()}
+		for _, key := range page {
+			names = append(names, l.recordKey(key))
+		}
+		if _, err := l.run(ctx, keep, names, "retention", l.cfg.Retention.Milliseconds()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -158,6 +158,26 @@ const lookBack = 2 * time.Minute
 // LookBackFrom is the time since which Chargeless may not have seen a change to the target.
 func (r Record) LookBackFrom() time.Time { return cmp.Or(r.lookBackFrom, r.ReceivedAt.Add(-lookBack)) }
 
+// RefusedForPause reports whether r was refused because it arrived during a pause.
+// A customer's hold has the same code.
+func (r Record) RefusedForPause() bool {
+	return r.arrivedPaused && r.Refusal != nil && r.Refusal.Code == contract.MerchantHold
+}
+
+// SucceededLate reports whether r succeeded after Chargeless had stopped asking.
+func (r Record) SucceededLate() bool {
+	return r.SucceededAt().Sub(r.ReceivedAt) > contract.PollingPeriod
+}
+
+// SucceededAt is when Chargeless could first have been told of r's success. A
+// record that was restored as succeeded does not know, and assumes at once.
+func (r Record) SucceededAt() time.Time {
+	if i := slices.IndexFunc(r.Steps, func(s Step) bool { return s.State == Succeeded }); i > 0 {
+		return r.Steps[i].At
+	}
+	return r.ReceivedAt
+}
+
 // Restored reports whether r was made from a stamp, and not from a request.
 func (r Record) Restored() bool {
 	return r.ProcessorRef != "" && len(r.Steps) > 0 && r.Steps[0].State != Claimed

@@ -17,6 +17,9 @@ const resolveAfter = contract.PollingPeriod
 // approves or rejects it there.
 var ErrAwaitsApproval = errors.New("the request waits for approval at the processor, or may")
 
+// ResolvableAt is from when Resolve can close r without a fence.
+func (r Record) ResolvableAt() time.Time { return r.sentAt.Add(resolveAfter) }
+
 // Resolve closes a key in doubt as not executed, on an operator's word. It reads
 // the target afresh, and follows the key's stamp if there is one. Otherwise it
 // closes the key once a fence has held, or a day after its last send. It never
@@ -45,7 +48,7 @@ func (m *Machine) Resolve(ctx context.Context, key string, approvalClosed bool) 
 	if err := a.tryFence(found); err != nil || a.record.State != Sent {
 		return a.record, err
 	}
-	switch from := r.sentAt.Add(resolveAfter); {
+	switch from := r.ResolvableAt(); {
 	case a.record.awaitsApproval && !approvalClosed:
 		return a.record, ErrAwaitsApproval
 	case r.readAt.Before(from):

@@ -25,9 +25,37 @@ func (a *Account) checkRefund(ctx context.Context, c idem.Check) (idem.Finding, 
 		return idem.Finding{}, stripeapi.Charge.NotFound
 	}
 
-	facts, optional := mapping.RefundFacts{Payment: p, LookBackFrom: c.LookBackFrom, Now: c.Now, Retry: retryOf(c)}, stripeapi.Optional(ctx)
-	err = parallel.All(
-		func() error { return a.readProrations(ctx, c, &facts) },
+	facts := mapping.RefundFacts{Payment: p, LookBackFrom: c.LookBackFrom, Now: c.Now, Retry: retryOf(c)}
+	if err := a.completeRefundFacts(ctx, &facts, c.Sending); err != nil {
+		return idem.Finding{}, err
+	}
+	found, err := findingOf(a.opts.CheckRefund(facts, c.Key, c.Request), c, charge.Customer, idem.CreditNote)
+	for _, e := range ours {
+		found.OtherKeys = append(found.OtherKeys, e.Key)
+	}
+	return found, err
+}
+
+// RefundFacts reads all that a refund of a charge would be decided on, and the
+// charge's PaymentIntent. It is for this module's internal packages.
+func (a *Account) RefundFacts(ctx context.Context, id string) (facts mapping.RefundFacts, err error) {
+	if facts.Payment, err = a.payment(ctx, id, []string{"customer", "invoice", "payment_intent"}, nil); err != nil {
+		return facts, err
+	}
+	err = a.completeRefundFacts(ctx, &facts, true)
+	return facts, err
+}
+
+// completeRefundFacts reads what the charge shows to be needed.
+func (a *Account) completeRefundFacts(ctx context.Context, facts *mapping.RefundFacts, prorations bool) error {
+	charge, optional := facts.Charge, stripeapi.Optional(ctx)
+	return parallel.All(
+		func() error {
+			if !prorations {
+				return nil
+			}
+			return a.readProrations(ctx, facts)
+		},
 		func() (err error) {
 			if charge.Disputed {
 				facts.Disputes, err = a.api.Disputes(charge.ID).All(ctx, stripeapi.Span{})
@@ -60,20 +88,12 @@ func (a *Account) checkRefund(ctx context.Context, c idem.Check) (idem.Finding, 
 			return unlessNoPermission(err)
 		},
 	)
-	if err != nil {
-		return idem.Finding{}, err
-	}
-	found, err := findingOf(a.opts.CheckRefund(facts, c.Key, c.Request), c, charge.Customer, idem.CreditNote)
-	for _, e := range ours {
-		found.OtherKeys = append(found.OtherKeys, e.Key)
-	}
-	return found, err
 }
 
 // readProrations reads the invoice items that may credit the time that a charge paid for.
-func (a *Account) readProrations(ctx context.Context, c idem.Check, facts *mapping.RefundFacts) (err error) {
+func (a *Account) readProrations(ctx context.Context, facts *mapping.RefundFacts) (err error) {
 	invoice, customer := facts.Charge.Invoice, facts.Charge.Customer
-	if !c.Sending || invoice == nil || invoice.Subscription == nil || customer == nil || customer.Deleted {
+	if invoice == nil || invoice.Subscription == nil || customer == nil || customer.Deleted {
 		return nil
 	}
 	if invoice.Lines != nil && invoice.Lines.HasMore {

@@ -116,7 +116,7 @@ func (Config) comparePayment(w *work) verdict {
 // compareTime reports an answer that came late, or has not come.
 func (c Config) compareTime(w *work) verdict {
 	record := w.record
-	age, took := c.Now.Sub(record.ReceivedAt), succeededAt(record).Sub(record.ReceivedAt)
+	age, took := c.Now.Sub(record.ReceivedAt), record.SucceededAt().Sub(record.ReceivedAt)
 	switch {
 	case w.recorded(idem.Pending) && w.effect != nil && !w.atStripe(contract.StatusPending): // just settled
 	case w.recorded(idem.Pending) && age > contract.PollingPeriod && age <= explain.PendingLimit(record):
@@ -127,19 +127,10 @@ func (c Config) compareTime(w *work) verdict {
 	case len(w.actions) > 0 && w.actions[0].RevisedFromFailed:
 		return revisedFromFailed.because("Chargeless recorded this as failed, and later as executed.")
 	case len(w.actions) > 0 || !w.recorded(idem.Succeeded):
-	case took > contract.PollingPeriod && !succeededAt(record).Before(c.Since):
+	case record.SucceededLate() && !record.SucceededAt().Before(c.Since):
 		return lateSuccess.because("It succeeded %s after it was received.", took.Round(time.Minute))
 	case age > inFlight && !record.ReceivedAt.Before(c.Since):
 		return noEvent.because("It succeeded, and no action.executed has come.")
 	}
 	return verdict{}
-}
-
-// succeededAt is when Chargeless could first have been told of the success. A
-// restored record that begins as succeeded does not know, and assumes at once.
-func succeededAt(record idem.Record) time.Time {
-	if i := slices.IndexFunc(record.Steps, func(s idem.Step) bool { return s.State == idem.Succeeded }); i > 0 {
-		return record.Steps[i].At
-	}
-	return record.ReceivedAt
 }

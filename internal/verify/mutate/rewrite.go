@@ -66,10 +66,10 @@ func rewriteGo(f *goFile, mutants *[]mutant) string {
 		done = in.offset + in.replaces
 	}
 	out.WriteString(source[done:] + "\nvar _ = mutant.Script\n")
-	if strings.Contains(source, "redis.NewScript(") {
+	if strings.Contains(source, "ledgerScript(") {
 		out.WriteString("var _ = redis.Nil\n")
 	}
-	return strings.ReplaceAll(out.String(), "redis.NewScript(", "mutant.Script(")
+	return strings.ReplaceAll(out.String(), "ledgerScript(", "mutant.Script(")
 }
 
 func (r *rewriter) visit(node ast.Node) bool {
@@ -191,7 +191,7 @@ var (
 // addLua adds the mutants of the Lua in source: a condition made false or with
 // one term dropped, and a write left out.
 func addLua(path, source string, mutants *[]mutant) {
-	if !strings.HasSuffix(path, ".lua") && !strings.Contains(source, "redis.NewScript(") {
+	if !strings.HasSuffix(path, ".lua") && !strings.Contains(source, "ledgerScript(") {
 		return // a sentence can have "if" and "then" too
 	}
 	for line := range strings.SplitSeq(source, "\n") {
