@@ -12,7 +12,7 @@ var (
 
 	stuckOn500        = unendable("a refund's stored 500")
 	stuckOn500Guarded = rare(unendable("a cancellation's stored 500, and a guard stopped the resend"))
-	stuckOutOfKeys    = rare(unendable("a cancellation's stored 500, and each of its other keys got a stored error too"))
+	stuckOutOfKeys    = rare(unendable("a cancellation's stored 500, and its tries ended: Stripe stored an error under each key that it was sent under"))
 	stuckOnError      = rare(unendable("stored error that was never read"))
 	stuckHalfway      = rare(unendable("a schedule was released, and its cancellation was rejected or could not be sent"))
 	stuckAfterLoss    = rare(unendable("Redis lost the answer to the doubt, or the record of its fence"))
@@ -41,13 +41,13 @@ func (w *world) whyStuck(k *key) (cause event, excused bool) {
 		return cause, false
 	case k.stored500 && refund:
 		return stuckOn500, true
-	case k.stored500 && k.spent > maxResendKeys:
+	case k.stored500 && (k.spent > maxResendKeys || rejected && !w.stripe.Subscription(t.id).EndedAt.IsZero()):
 		return stuckOutOfKeys, true
 	case k.stored500 && changed:
 		return stuckOn500Guarded, true
 	case refund && rejected && !k.couldReadError():
 		return stuckOnError, true
-	case k.twoWrites && k.spent > maxResendKeys, k.twoWrites && rejected && changed, k.released && changed:
+	case k.twoWrites && rejected, k.released && changed:
 		return stuckHalfway, true
 	case k.loss.refusal(), k.loss.any() && len(k.fences) > 0 && k.fences[0].call.began.Before(w.lostAt):
 		return stuckAfterLoss, true
