@@ -1,12 +1,13 @@
 package mapping
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/stripe/stripe-go/v79"
 )
 
-// What Stripe will do with an invoice that is not paid.
+// What Stripe has billed of a subscription, and what it will do with an invoice that is not paid.
 
 const (
 	day = 24 * time.Hour
@@ -53,4 +54,32 @@ func UnpaidTime(invoice *stripe.Invoice, s *stripe.Subscription, now time.Time) 
 		period.End = s.CurrentPeriodEnd
 	}
 	return max(time.Unix(period.End, 0).Sub(now), 0)
+}
+
+// prepaid reports whether s is billed beyond its period. stripe-go knows nothing of
+// prebilling, and Stripe may show only one of the two fields at this API version.
+func prepaid(s *stripe.Subscription) bool {
+	var raw struct {
+		Items struct {
+			Data []struct {
+				BilledUntil int64 `json:"billed_until"`
+			}
+		}
+		Schedules []struct {
+			BillUntil struct {
+				Computed int64 `json:"computed_timestamp"`
+			} `json:"bill_until"`
+		} `json:"billing_schedules"`
+	}
+	if s.LastResponse == nil {
+		return false
+	}
+	beyond := json.Unmarshal(s.LastResponse.RawJSON, &raw) != nil // a shape that we do not know
+	for _, item := range raw.Items.Data {
+		beyond = beyond || item.BilledUntil > s.CurrentPeriodEnd
+	}
+	for _, schedule := range raw.Schedules {
+		beyond = beyond || schedule.BillUntil.Computed == 0 || schedule.BillUntil.Computed > s.CurrentPeriodEnd
+	}
+	return beyond
 }

@@ -1,7 +1,6 @@
 package mapping
 
 import (
-	"encoding/json"
 	"slices"
 
 	"github.com/stripe/stripe-go/v79"
@@ -91,34 +90,6 @@ func metered(s *stripe.Subscription) bool {
 
 func isMetered(price *stripe.Price) bool {
 	return price != nil && price.Recurring != nil && price.Recurring.UsageType == stripe.PriceRecurringUsageTypeMetered
-}
-
-// prepaid reports whether s is billed beyond its period. stripe-go knows nothing of
-// prebilling, and Stripe may show only one of the two fields at this API version.
-func prepaid(s *stripe.Subscription) bool {
-	var raw struct {
-		Items struct {
-			Data []struct {
-				BilledUntil int64 `json:"billed_until"`
-			}
-		}
-		Schedules []struct {
-			BillUntil struct {
-				Computed int64 `json:"computed_timestamp"`
-			} `json:"bill_until"`
-		} `json:"billing_schedules"`
-	}
-	if s.LastResponse == nil {
-		return false
-	}
-	beyond := json.Unmarshal(s.LastResponse.RawJSON, &raw) != nil // a shape that we do not know
-	for _, item := range raw.Items.Data {
-		beyond = beyond || item.BilledUntil > s.CurrentPeriodEnd
-	}
-	for _, schedule := range raw.Schedules {
-		beyond = beyond || schedule.BillUntil.Computed == 0 || schedule.BillUntil.Computed > s.CurrentPeriodEnd
-	}
-	return beyond
 }
 
 // mixedIntervals reports whether s's items renew at different intervals.

@@ -25,7 +25,8 @@ import (
 var (
 	mutated = []string{
 		"idem/*.go", "idem/*.lua", "internal/stripeapi/stamps/*.go", "internal/watcher/*.go",
-		"mapping/precheck*.go", "mapping/payment.go", "mapping/stamp.go", "mapping/followup.go",
+		"mapping/precheck*.go", "mapping/credit.go", "mapping/invoice.go", "mapping/keys.go",
+		"mapping/payment.go", "mapping/stamp.go", "mapping/followup.go",
 		"stripeadapter/processor.go", "stripeadapter/check_*.go", "stripeadapter/send.go", "stripeadapter/followup.go",
 	}
 	// The fault simulation is left out: it is slow, and a fault should have a test that names it.
