@@ -214,7 +214,7 @@ func TestWatch_CatchingUpIsNoRebuild(t *testing.T) {
 	s.advance(time.Hour)
 	watch, err := s.TakeWatch(t.Context(), time.Minute)
 	s.must(err)
-	s.must(watch.CatchUp(t.Context(), nil))
+	s.must(watch.CatchUp(t.Context(), nil, false))
 	if !watch.CatchingUp {
 		t.Error("the turn does not know")
 	}
@@ -239,4 +239,32 @@ func TestNotify_IsCalledOnceForEachStateThatIsStored(t *testing.T) {
 		t.Errorf("it was called for %v", states)
 	}
 	(&Watch{machine: f.Machine}).Report(WritesLost) // with no OnIncident
+}
+
+func TestObserve_ARefusalStaysOneUnlessSomethingShowsALoss(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		precautions []bool
+		want        State
+	}{
+		"a precaution": {[]bool{true}, Refused}, "a loss": {[]bool{false}, Reversed}, "a loss, then a precaution": {[]bool{false, true}, Reversed},
+	} {
+		s := newScript(t)
+		s.add("K", Pending)
+		watch, err := s.TakeWatch(t.Context(), time.Minute)
+		s.must(err)
+		for _, precaution := range c.precautions {
+			s.must(watch.CatchUp(t.Context(), nil, precaution))
+		}
+		failed := effectOf("K", contract.StatusFailed)
+		withItsEvent := failed
+		withItsEvent.HadSucceeded = true
+		for _, e := range []contract.Effect{failed, withItsEvent} {
+			_, err = s.Observe(t.Context(), e)
+			s.must(err)
+		}
+		if r, _ := s.ledger.Get(t.Context(), "K"); r.State != c.want {
+			t.Errorf("after %s the record is %s, want %s", name, r.State, c.want)
+		}
+	}
 }

@@ -61,7 +61,7 @@ func (m *Machine) observe(ctx context.Context, r Record, e contract.Effect, requ
 			if err != nil {
 				return r, err
 			}
-			next.Unwitnessed = c.trust == trustCatchingUp
+			next.Unwitnessed = c.trust == trustCatchingUp && !c.precaution
 		}
 		if next.Unwitnessed && e.HadSucceeded {
 			next = next.after(e, now, requestID)

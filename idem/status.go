@@ -15,14 +15,16 @@ const trustComplete, trustCatchingUp, trustEvicted = "complete", "catching_up", 
 type control struct {
 	trust                           string
 	totalKnown                      bool
+	precaution                      bool // it is catching up with no sign of a loss
 	pausedAt, rebuiltAt, caughtUpAt time.Time
 }
 
 // The SET changes nothing, and fails on a Redis that is full or is a replica.
 var readControl = ledgerScript(`
 redis.call('SET', KEYS[2], '', 'XX')
-local times = redis.call('HMGET', control, 'paused', 'rebuilt_at', 'caught_up_at')
-return {'ok', trust(), total_known() and '1' or '', times[1] or '', times[2] or '', times[3] or ''}`)
+local times = redis.call('HMGET', control, 'paused', 'rebuilt_at', 'caught_up_at', 'complete_on')
+return {'ok', trust(), total_known() and '1' or '', times[1] or '', times[2] or '', times[3] or '',
+  times[4] == 'perhaps ' .. redis_id() and '1' or ''}`)
 
 func (m *Machine) readControl(ctx context.Context) (control, error) {
 	return m.ledger.readControl(ctx, m.runVerified)
@@ -34,7 +36,7 @@ func (l *Ledger) readControl(ctx context.Context, run runner) (control, error) {
 		return control{}, err
 	}
 	return control{
-		trust: reply[1], totalKnown: reply[2] != "",
+		trust: reply[1], totalKnown: reply[2] != "", precaution: reply[6] != "",
 		pausedAt: millis(reply[3]), rebuiltAt: millis(reply[4]), caughtUpAt: millis(reply[5]),
 	}, nil
 }

@@ -103,10 +103,15 @@ func (w *Watch) Save(ctx context.Context, progress []byte, complete bool) error 
 func (w *Watch) TrustTotal(ctx context.Context) error { return w.set(ctx, "total_on", w.RedisID) }
 
 // CatchUp stores progress, and sets CatchingUp for a cause that RedisID does not
-// show, such as a backup loaded into a running Redis.
-func (w *Watch) CatchUp(ctx context.Context, progress []byte) error {
+// show, such as a backup loaded into a running Redis. A precaution is for when
+// nothing shows a loss, and nothing rules one out.
+func (w *Watch) CatchUp(ctx context.Context, progress []byte, precaution bool) error {
+	var completeOn string
+	if precaution && !w.CatchingUp {
+		completeOn = "perhaps " + w.RedisID
+	}
 	w.CatchingUp = true
-	return w.set(ctx, "progress", progress, "complete_on", "", "total_on", "")
+	return w.set(ctx, "progress", progress, "complete_on", completeOn, "total_on", "")
 }
 
 // End lets any replica take the next turn. Failing that, the term runs out.

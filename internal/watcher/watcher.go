@@ -131,7 +131,7 @@ func (t *turn) noticeLoss(ctx context.Context, lastTurn int64) error {
 		return nil
 	}
 	t.beginSweep()
-	err := t.watch.CatchUp(ctx, t.progress.encode())
+	err := t.watch.CatchUp(ctx, t.progress.encode(), !wentBack && !t.owesCatchUp.Load())
 	t.owesCatchUp.Store(err != nil)
 	return err
 }
