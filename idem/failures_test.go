@@ -248,6 +248,7 @@ func TestObserve_ARefusalStaysOneUnlessSomethingShowsALoss(t *testing.T) {
 		want        State
 	}{
 		"a precaution": {[]bool{true}, Refused}, "a loss": {[]bool{false}, Reversed}, "a loss, then a precaution": {[]bool{false, true}, Reversed},
+		"two precautions": {[]bool{true, true}, Refused},
 	} {
 		s := newScript(t)
 		s.add("K", Pending)

@@ -106,12 +106,15 @@ func (w *Watch) TrustTotal(ctx context.Context) error { return w.set(ctx, "total
 // show, such as a backup loaded into a running Redis. A precaution is for when
 // nothing shows a loss, and nothing rules one out.
 func (w *Watch) CatchUp(ctx context.Context, progress []byte, precaution bool) error {
-	var completeOn string
-	if precaution && !w.CatchingUp {
-		completeOn = "perhaps " + w.RedisID
+	fields := []any{"progress", progress, "total_on", ""}
+	switch {
+	case !precaution:
+		fields = append(fields, "complete_on", "")
+	case !w.CatchingUp:
+		fields = append(fields, "complete_on", "perhaps "+w.RedisID)
 	}
 	w.CatchingUp = true
-	return w.set(ctx, "progress", progress, "complete_on", completeOn, "total_on", "")
+	return w.set(ctx, fields...)
 }
 
 // End lets any replica take the next turn. Failing that, the term runs out.

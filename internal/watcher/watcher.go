@@ -42,7 +42,8 @@ type Watcher struct {
 	wasComplete  atomic.Bool
 	lastTurn     atomic.Int64
 	lastLedgerID atomic.Value // a string
-	owesCatchUp  atomic.Bool
+	// These last until the catch-up is stored.
+	owesCatchUp, sawLoss atomic.Bool
 }
 
 // New returns a Watcher.
@@ -131,8 +132,10 @@ func (t *turn) noticeLoss(ctx context.Context, lastTurn int64) error {
 		return nil
 	}
 	t.beginSweep()
-	err := t.watch.CatchUp(ctx, t.progress.encode(), !wentBack && !t.owesCatchUp.Load())
+	loss := wentBack || t.sawLoss.Load()
+	err := t.watch.CatchUp(ctx, t.progress.encode(), !loss)
 	t.owesCatchUp.Store(err != nil)
+	t.sawLoss.Store(err != nil && loss)
 	return err
 }
 

@@ -23,6 +23,8 @@ import (
 const (
 	// quickKeys is the batch that every `go test` runs.
 	quickKeys = 1000
+	// shortSeeds has each kind of restart of Redis, and is too few to meet every fault.
+	shortSeeds = 10
 	// longKeys is enough to be sure of meeting the rare events too.
 	longKeys = 10_000
 	// fullKeys is enough to hold the share of stuck keys to 1 in 1,000.
@@ -47,6 +49,9 @@ func TestSimulation(t *testing.T) {
 
 	began := time.Now()
 	seeds := (*keysFlag + keysPerSeed - 1) / keysPerSeed
+	if testing.Short() {
+		seeds = shortSeeds
+	}
 	reports := runBatch(t, *firstFlag, seeds)
 	took := time.Since(began)
 	if t.Failed() {
@@ -64,8 +69,8 @@ func TestSimulation(t *testing.T) {
 	keys := seeds * keysPerSeed
 	fmt.Fprintf(t.Output(), "%d keys, %d seeds from %d, %d failing, in %s (%.0f keys a second)\n%s",
 		keys, seeds, *firstFlag, failing, took.Round(time.Second/10), float64(keys)/took.Seconds(), total)
-	for _, missed := range total.missing(keys >= longKeys) {
-		t.Errorf("the batch never met this, so it says nothing about it: %s", missed)
+	if missed := total.missing(keys >= longKeys); len(missed) > 0 && keys >= quickKeys {
+		t.Errorf("the batch never met these, so it says nothing about them: %q", missed)
 	}
 	if keys >= fullKeys && total.stuckKeys() > keys/1000 {
 		t.Errorf("%d keys stay stuck, which is more than 1 in 1,000", total.stuckKeys())
