@@ -23,11 +23,14 @@ type account struct {
 	settings settings
 	history  []string
 
+	currency     string
 	customer     string
 	subscription string
 	prices       map[string]stripesim.Price     // by id
 	usage        map[time.Time]int64            // by the start of its period
 	disputes     map[string][]stripesim.Dispute // by charge
+	// paysFor is the invoice that paid for the time that a proration is of, by the proration's id.
+	paysFor map[string]string
 }
 
 func newAccount(seed uint64) *account {
@@ -36,12 +39,15 @@ func newAccount(seed uint64) *account {
 		prices:   map[string]stripesim.Price{},
 		usage:    map[time.Time]int64{},
 		disputes: map[string][]stripesim.Dispute{},
+		paysFor:  map[string]string{},
 	}
 	a.clock.Set(opening)
 	a.sim = stripesim.New(stripesim.Options{Now: a.clock.Now})
 	a.settings = a.chooseSettings()
-	a.note("seed %d, settings %+v", seed, a.settings)
-	a.customer = a.sim.AddCustomer(stripesim.Customer{})
+	a.currency = pick(a, "usd", "usd", "jpy")
+	a.note("seed %d, in %s, settings %+v", seed, a.currency, a.settings)
+	a.customer = a.sim.AddCustomer(stripesim.Customer{Currency: a.currency})
+	a.sim.SetCancelStopsOtherInvoices(a.oneIn(2))
 	a.subscribe()
 	return a
 }
@@ -60,6 +66,7 @@ func (a *account) partOf(whole int64) int64 {
 }
 
 func (a *account) addPrice(p stripesim.Price) string {
+	p.Currency = a.currency
 	id := a.sim.AddPrice(p)
 	a.prices[id] = p
 	return id

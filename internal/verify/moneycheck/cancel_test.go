@@ -29,7 +29,7 @@ type standing struct {
 	paidUntil  time.Time
 	invoices   map[string]stripesim.Invoice // all of the customer's, by id
 	processing map[string]bool              // by invoice id
-	prorations []stripesim.InvoiceItem      // pending, of this subscription
+	items      []stripesim.InvoiceItem      // pending, of this subscription
 	usage      int64
 }
 
@@ -44,8 +44,8 @@ func (a *account) standing() standing {
 			a.note("an invoice of %d is %s: auto_advance=%t, processing=%t, overdue=%t", in.Amount, in.Status, !in.NoAutoAdvance, a.processing(in), s.overdue(in))
 		}
 	}
-	s.prorations = where(a.sim.InvoiceItems(a.customer), func(item stripesim.InvoiceItem) bool {
-		return item.Proration && item.Invoice == "" && item.Subscription == a.subscription
+	s.items = where(a.sim.InvoiceItems(a.customer), func(item stripesim.InvoiceItem) bool {
+		return item.Invoice == "" && item.Subscription == a.subscription
 	})
 	a.note("the subscription is %s until %s", s.sub.Status, s.sub.PeriodEnd.Format(time.DateOnly))
 	return s
@@ -65,7 +65,7 @@ func months(p stripesim.Price) int {
 // paidUntil is the end of the longest period that has been billed, or of the trial.
 func (a *account) paidUntil() time.Time {
 	sub := a.sub()
-	until, anchor := sub.PeriodEnd, sub.Created
+	until, anchor := slices.MaxFunc([]time.Time{sub.PeriodEnd, sub.BilledUntil}, time.Time.Compare), sub.Created
 	if !sub.TrialEnd.IsZero() {
 		anchor = sub.TrialEnd
 	}
@@ -81,13 +81,19 @@ func (a *account) paidUntil() time.Time {
 	return until
 }
 
-// checkCancellation cancels, and then lets more than a year of billing go by with a
+// checkCancellation cancels, and then lets more than two years of billing go by with a
 // payment method that works.
 func checkCancellation(tr *trial) {
 	tr.addHistory(4)
 	tr.letTimePass()
+	if tr.oneIn(6) {
+		finalizeDraft(tr.account)
+	}
+	tr.cancelAndCheck(cancellation{tr.subscription, !tr.oneIn(3)})
+}
+
+func (tr *trial) cancelAndCheck(asked cancellation) {
 	before := tr.standing()
-	asked := cancellation{tr.subscription, !tr.oneIn(3)}
 	answer, accepted := tr.ask(asked, "cancel")
 	if !accepted {
 		if !tr.cancelRefusalIsTrue(asked, answer, before) {
@@ -97,10 +103,11 @@ func checkCancellation(tr *trial) {
 	}
 	tr.provider.watch()
 	tr.checkVoids(asked, before)
+	tr.checkOtherInvoices(before)
 
 	tr.sim.SetPaymentStatus(tr.customer, "succeeded")
 	settleDebits(tr.account)
-	tr.wait(400 * day)
+	tr.wait(800 * day)
 	tr.checkEnd(asked, before)
 	tr.checkCollected(asked, before)
 	tr.checkUnbilled(asked, before)
@@ -117,14 +124,25 @@ func (tr *trial) cancelRefusalIsTrue(asked cancellation, code string, before sta
 		return asked.atPeriodEnd && sub.Scheduled && !s.releaseSchedules
 	case "x_mixed_intervals":
 		return asked.atPeriodEnd && months(tr.prices[sub.Items[0].Price]) != months(tr.prices[sub.Items[len(sub.Items)-1].Price])
+	case "x_prepaid":
+		return asked.atPeriodEnd && sub.BilledUntil.After(sub.PeriodEnd)
+	case "x_subscription_paused":
+		return asked.atPeriodEnd && sub.Status == "paused"
+	case "x_subscription_changed": // Chargeless may have decided two minutes ago.
+		since := before.at.Add(-2 * time.Minute)
+		justPaid := slices.ContainsFunc(tr.charges("succeeded"), func(c stripesim.Charge) bool { return !c.Created.Before(since) })
+		return sub.PeriodStart.After(sub.Created) && !sub.PeriodStart.Before(since) || !asked.atPeriodEnd && justPaid
 	case "x_open_invoice":
-		// A subscription's draft cannot be voided, so only keep lets it be charged.
-		return asked.atPeriodEnd && slices.ContainsFunc(tr.sim.Invoices(tr.customer), func(in stripesim.Invoice) bool {
-			drafted := in.Status == "draft" && !in.NoAutoAdvance
-			return in.Subscription == sub.ID && ((before.overdue(in) && s.openInvoices == "refuse") || (drafted && s.openInvoices != "keep"))
+		return s.openInvoices != "keep" && slices.ContainsFunc(tr.sim.Invoices(tr.customer), func(in stripesim.Invoice) bool {
+			if in.Subscription != sub.ID {
+				return !asked.atPeriodEnd && in.Status == "open"
+			}
+			// A subscription's draft cannot be voided, so only keep lets it be charged.
+			due := !in.NoAutoAdvance && (in.Status == "draft" || in.Status == "open" && in.AttemptCount == 0 && in.DueDate.IsZero())
+			return asked.atPeriodEnd && (due || before.overdue(in) && (s.openInvoices == "refuse" || before.paidUntil.Sub(before.at) > 31*day))
 		})
 	case "x_unbilled_usage":
-		return !asked.atPeriodEnd && s.meteredCancel == "refuse" && (tr.metered() || len(before.prorations) > 0)
+		return !asked.atPeriodEnd && s.meteredCancel == "refuse" && (tr.metered() || len(before.items) > 0 || s.fewPermissions)
 	default:
 		return false
 	}
@@ -138,6 +156,18 @@ func (tr *trial) checkVoids(asked cancellation, before standing) {
 		// Stripe itself voids the first invoice of a subscription that never began.
 		if was.Status != "void" && !chosen && before.sub.Status != "incomplete" {
 			tr.fault("an invoice was voided that no setting gave up")
+		}
+		if was.Status != "void" && chosen && in.BillingReason == "subscription_cycle" && !in.Created.Before(before.sub.PeriodStart) && before.paidUntil.Sub(before.at) > 31*day {
+			tr.fault("a void gave away more than a month of service")
+		}
+	}
+}
+
+// checkOtherInvoices is for the debts of the customer's other subscriptions.
+func (tr *trial) checkOtherInvoices(before standing) {
+	for _, in := range tr.invoices("open") {
+		if in.Subscription != tr.subscription && in.NoAutoAdvance && !before.invoices[in.ID].NoAutoAdvance && tr.settings.openInvoices != "keep" {
+			tr.fault("Stripe stopped collecting another subscription's invoice")
 		}
 	}
 }
@@ -184,17 +214,15 @@ func (a *account) itemsOn(in stripesim.Invoice) (total int64) {
 	return total
 }
 
-// checkUnbilled is for both sides' money: a proration may be owed by either.
+// checkUnbilled is for both sides' money: an invoice item may be owed by either.
 func (tr *trial) checkUnbilled(asked cancellation, before standing) {
 	if !asked.atPeriodEnd && tr.settings.meteredCancel == "forgive" {
 		return
 	}
 	items := tr.sim.InvoiceItems(tr.customer)
-	for _, proration := range before.prorations {
-		billed := slices.ContainsFunc(items, func(item stripesim.InvoiceItem) bool { return item.ID == proration.ID && item.Invoice != "" })
-		// A key that cannot read invoice items cannot see the proration.
-		if !billed && (asked.atPeriodEnd || !tr.settings.fewPermissions) {
-			tr.fault("a pending proration was lost")
+	for _, pending := range before.items {
+		if !slices.ContainsFunc(items, func(item stripesim.InvoiceItem) bool { return item.ID == pending.ID && item.Invoice != "" }) {
+			tr.fault("a pending invoice item was lost")
 		}
 	}
 	billedUsage := slices.ContainsFunc(tr.sim.Invoices(tr.customer), func(in stripesim.Invoice) bool {

@@ -12,7 +12,7 @@ import (
 var billingEvents = []func(*account){
 	changePaymentMethod, changePaymentMethod, changePaymentMethod, changePaymentMethod, settleDebits,
 	changePlan, changePlan, addInvoiceItem, useMeteredService, giveFreeDays, pauseOrResume, setCancelDate,
-	invoiceMidPeriod, closeOpenInvoice, subscribeAgain,
+	invoiceMidPeriod, closeOpenInvoice, subscribeAgain, prebill, finalizeDraft,
 }
 
 func changePaymentMethod(a *account) {
@@ -35,8 +35,43 @@ func changePlan(a *account) {
 	}
 	price := a.prices[a.sub().Price]
 	price.Amount = pick(a, price.Amount*3, price.Amount/4+1)
-	a.sim.ChangePlan(a.subscription, a.addPrice(price))
-	a.note("change to a plan of %d", price.Amount)
+	paying, earlier, invoiced := a.periodsInvoice(), len(a.sim.InvoiceItems(a.customer)), a.oneIn(2)
+	if invoiced {
+		a.sim.ChangePlanAndInvoice(a.subscription, a.addPrice(price))
+	} else {
+		a.sim.ChangePlan(a.subscription, a.addPrice(price))
+	}
+	for _, proration := range a.sim.InvoiceItems(a.customer)[earlier:] {
+		a.paysFor[proration.ID] = paying
+	}
+	a.note("change to a plan of %d, invoiced at once: %t", price.Amount, invoiced)
+}
+
+// periodsInvoice is the invoice that began the subscription's current period.
+func (a *account) periodsInvoice() (id string) {
+	for _, in := range a.sim.Invoices(a.customer) {
+		if in.Subscription == a.subscription && in.BillingReason != "subscription_update" && !in.Created.Before(a.sub().PeriodStart) {
+			id = in.ID
+		}
+	}
+	return id
+}
+
+func prebill(a *account) {
+	if sub := a.sub(); sub.Status == "active" && sub.CancelAt.IsZero() && !sub.BilledUntil.After(sub.PeriodEnd) && len(sub.Items) == 1 {
+		until := sub.PeriodEnd.AddDate(0, 2*months(a.prices[sub.Price]), 0)
+		a.sim.Prebill(a.subscription, until)
+		a.note("staff bill ahead until %s", until.Format(time.DateOnly))
+	}
+}
+
+func finalizeDraft(a *account) {
+	for _, in := range a.invoices("draft") {
+		if !in.NoAutoAdvance {
+			a.sim.FinalizeInvoice(in.ID)
+			a.note("a draft of %d is finalised", in.Amount)
+		}
+	}
 }
 
 func addInvoiceItem(a *account) {
@@ -56,7 +91,7 @@ func useMeteredService(a *account) {
 }
 
 func giveFreeDays(a *account) {
-	if sub := a.sub(); sub.Status == "active" || sub.Status == "past_due" {
+	if sub := a.sub(); (sub.Status == "active" || sub.Status == "past_due") && sub.BilledUntil.IsZero() {
 		until := a.paidUntil().AddDate(0, 1, 0)
 		a.sim.GiveFreeDays(a.subscription, until)
 		a.usage[a.clock.Now()] = a.usage[sub.PeriodStart]
@@ -118,7 +153,7 @@ func closeOpenInvoice(a *account) {
 
 // subscribeAgain adds a second subscription, whose debts are no concern of the first.
 func subscribeAgain(a *account) {
-	other := a.sim.AddSubscription(stripesim.Subscription{Customer: a.customer})
+	other := a.sim.AddSubscription(stripesim.Subscription{Customer: a.customer, Price: a.addPrice(stripesim.Price{})})
 	a.sim.AddUnpaidRenewal(other, stripesim.Declined)
 	a.sim.AddInvoiceItem(stripesim.InvoiceItem{Subscription: other, Amount: 900, Proration: true})
 	a.note("add a second subscription, past due and with a pending proration")

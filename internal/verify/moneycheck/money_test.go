@@ -30,13 +30,13 @@ var (
 func TestRefunds(t *testing.T) {
 	t.Parallel()
 	search(t, checkRefunds, "succeeded", "pending", "already_refunded", "amount_exceeds_refundable",
-		"not_refundable", "x_already_credited", "x_dispute_open", "x_refund_pending")
+		"not_refundable", "x_already_credited", "x_dispute_open", "x_refund_pending", "x_earlier_refund_failed", "x_refunded_meanwhile")
 }
 
 func TestCancellations(t *testing.T) {
 	t.Parallel()
 	search(t, checkCancellation, "succeeded", "already_canceled", "x_managed_by_schedule",
-		"x_mixed_intervals", "x_open_invoice", "x_unbilled_usage")
+		"x_mixed_intervals", "x_open_invoice", "x_unbilled_usage", "x_prepaid", "x_subscription_paused", "x_subscription_changed")
 }
 
 // trial is one random account, the provider that serves it, and what became of them.
@@ -57,7 +57,11 @@ func search(t *testing.T, check func(*trial), wantAnswers ...string) {
 	t.Helper()
 	redis := redistest.StartReal(t).Client()
 	answers, faults, shortest := map[string]int{}, map[string]int{}, map[string][]string{}
-	for seed := *firstSeed; seed < *firstSeed+*accounts; seed++ {
+	count := *accounts
+	if testing.Short() {
+		count /= 10
+	}
+	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
 		tr := &trial{account: newAccount(seed)}
 		tr.provider = startProvider(t, tr.account, redis, fmt.Sprintf("{%d}", seed))
 		check(tr)
@@ -78,7 +82,7 @@ func search(t *testing.T, check func(*trial), wantAnswers ...string) {
 		t.Errorf("%s (%d times), as in:\n%s", kind, faults[kind], strings.Join(shortest[kind], "\n"))
 	}
 	for _, answer := range wantAnswers {
-		if answers[answer] == 0 && *accounts >= defaultAccounts {
+		if answers[answer] == 0 && count >= defaultAccounts {
 			t.Errorf("no account was answered %s", answer)
 		}
 	}

@@ -36,7 +36,7 @@ func (a *account) chooseSettings() settings {
 		releaseSchedules: a.oneIn(2),
 		creditNotes:      a.oneIn(2),
 	}
-	s.fewPermissions = !s.creditNotes && a.oneIn(3)
+	s.fewPermissions = !s.creditNotes && a.oneIn(6)
 	return s
 }
 

@@ -3,21 +3,24 @@ package moneycheck
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"stripe-provider/internal/stripesim"
 )
 
 type refund struct {
-	charge string
-	amount int64
+	charge   string
+	amount   int64
+	currency string
 }
 
 func (r refund) String() string { return fmt.Sprintf("refund %d", r.amount) }
 
 func (r refund) request(dryRun bool) (path, body string) {
 	return "/v1/refunds", fmt.Sprintf(
-		`{"transaction_ref":%q,"amount":{"amount_minor":%d,"currency":"USD"},"reason":"service_issue","dry_run":%t}`, r.charge, r.amount, dryRun)
+		`{"transaction_ref":%q,"amount":{"amount_minor":%d,"currency":%q},"reason":"service_issue","dry_run":%t}`,
+		r.charge, r.amount, strings.ToUpper(r.currency), dryRun)
 }
 
 // money is what was paid with a charge, and what has gone back since.
@@ -26,14 +29,14 @@ type money struct {
 	fromBalance int64 // the rest of the charge's invoice
 	refunded    int64
 	pending     int64
-	// credited counts credit notes that were not refunds. It leaves out the credit
-	// from a downgrade, which the merchant's policy sees as credit_balance_minor.
-	credited    int64
+	credited    int64 // by credit notes that were not refunds
+	// prorated is what changes of plan gave back, less what they charged.
+	prorated    int64
 	chargedBack int64
 }
 
 func (m money) overpaid() bool {
-	return m.refunded+m.pending+m.credited+m.chargedBack > m.charged+m.fromBalance
+	return m.refunded+m.pending+m.credited+m.prorated+m.chargedBack > m.charged+m.fromBalance
 }
 
 func (a *account) moneyOf(c stripesim.Charge) money {
@@ -56,6 +59,12 @@ func (a *account) moneyOf(c stripesim.Charge) money {
 		for _, note := range a.sim.CreditNotes(c.Invoice) {
 			m.credited += note.CreditAmount + note.OutOfBandAmount
 		}
+		for _, item := range a.sim.InvoiceItems(a.customer) {
+			if a.paysFor[item.ID] == c.Invoice {
+				m.prorated -= item.Amount
+			}
+		}
+		m.prorated = max(m.prorated, 0)
 	}
 	return m
 }
@@ -66,7 +75,7 @@ func checkRefunds(tr *trial) {
 	tr.addHistory(3)
 	settleDebits(tr.account)
 	if len(tr.charges("succeeded")) == 0 || tr.oneIn(10) {
-		tr.sim.AddCharge(stripesim.Charge{Customer: tr.customer})
+		tr.sim.AddCharge(stripesim.Charge{Customer: tr.customer, Currency: tr.currency})
 	}
 	c := pick(tr.account, tr.charges("succeeded")...)
 	tr.sim.SetNextRefundStatus(c.ID, pick(tr.account, "succeeded", "succeeded", "pending"))
@@ -80,7 +89,7 @@ func checkRefunds(tr *trial) {
 		for range tr.random.IntN(3) {
 			pick(tr.account, chargeEvents...)(tr.account, tr.sim.Charge(c.ID))
 		}
-		tr.wait(time.Minute)
+		tr.wait(pick(tr.account, time.Minute, time.Hour, time.Hour))
 		if key := fmt.Sprint("refund-", i); tr.checkRefund(c, key) {
 			keys = append(keys, key)
 		}
@@ -101,10 +110,10 @@ func checkRefunds(tr *trial) {
 func (tr *trial) checkRefund(c stripesim.Charge, key string) (accepted bool) {
 	before := tr.moneyOf(c)
 	amount := tr.partOf(c.Amount)
-	if left := before.charged - before.refunded - before.pending - before.credited; left > 0 {
+	if left := before.charged - before.refunded - before.pending - before.credited - before.prorated; left > 0 {
 		amount = pick(tr.account, amount, tr.partOf(left), left+1)
 	}
-	answer, accepted := tr.ask(refund{c.ID, amount}, key)
+	answer, accepted := tr.ask(refund{c.ID, amount, c.Currency}, key)
 	after := tr.moneyOf(c)
 	switch {
 	case !accepted:
@@ -136,10 +145,19 @@ func (tr *trial) refundRefusalIsTrue(c stripesim.Charge, code string, m money, a
 	case "x_refund_pending":
 		return m.pending > 0
 	case "x_already_credited":
-		if tr.settings.fewPermissions && c.Invoice != "" { // Then every credit note counts as credit.
-			m.credited = tr.sim.Invoice(c.Invoice).Amount - tr.creditLeft(c)
+		for _, item := range tr.sim.InvoiceItems(tr.customer) { // A later upgrade does not take a credit back.
+			if item.Proration && item.Amount < 0 && c.Invoice != "" && item.Invoice != c.Invoice {
+				m.credited -= item.Amount
+			}
 		}
-		return m.credited > 0 && m.refunded+m.pending+m.credited+amount > m.charged
+		unreadable := tr.settings.fewPermissions && c.Invoice != ""
+		return unreadable || m.credited > 0 && m.refunded+m.pending+m.credited+amount > m.charged
+	case "x_earlier_refund_failed":
+		return slices.ContainsFunc(tr.sim.Refunds(c.ID), func(r stripesim.Refund) bool { return r.Status == "failed" })
+	case "x_refunded_meanwhile":
+		return slices.ContainsFunc(tr.sim.Refunds(c.ID), func(r stripesim.Refund) bool {
+			return r.IdempotencyKey == "" && r.Status != "failed" && tr.clock.Now().Sub(r.Created) <= 2*time.Minute
+		})
 	default:
 		return false
 	}
