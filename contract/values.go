@@ -2,6 +2,7 @@ package contract
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 )
 
@@ -131,4 +132,20 @@ func ValidKey(s string) bool {
 		}
 	}
 	return true
+}
+
+// TicketOfKey returns the id of the ticket inside an idempotency key, or "" if it has none.
+func TicketOfKey(key string) string {
+	_, rest, _ := strings.Cut(key, ":ticket:")
+	id, _, _ := strings.Cut(rest, ":")
+	return id
+}
+
+// ActionOfKey returns the last part of an idempotency key, which is the action's id in
+// the contract's examples. It is "" for a key of one part.
+func ActionOfKey(key string) string {
+	if i := strings.LastIndexByte(key, ':'); i >= 0 {
+		return key[i+1:]
+	}
+	return ""
 }

@@ -35,12 +35,10 @@ func (m *Machine) precheck(ctx context.Context, r Record, retry, sending bool) (
 
 // otherKeyInDoubt reports whether r's charge has another key that is stuck.
 // Chargeless has lost sight of that one, and may be asking for the same money
-// again. Keys in doubt are few, so all are read.
+// again.
 func (l *Ledger) otherKeyInDoubt(ctx context.Context, r Record) (bool, error) {
-	stuck, err := l.StuckKeys(ctx)
-	return slices.ContainsFunc(stuck, func(other Record) bool {
-		return other.Key != r.Key && other.Request.TargetRef == r.Request.TargetRef
-	}), err
+	doubts, err := l.InDoubtOn(ctx, r.Request.TargetRef)
+	return slices.ContainsFunc(doubts, func(other Record) bool { return other.Key != r.Key && other.Stuck() }), err
 }
 
 // otherKeySucceededLate reports whether a refund that Chargeless had given up on

@@ -90,7 +90,7 @@ func TestReview_FencesARefundWhoseTargetHasComeBack(t *testing.T) {
 	s.want(Refused, "check fence")
 }
 
-func TestStuckKeys(t *testing.T) {
+func TestInDoubt(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
 	s.add("late", Sent)
@@ -99,11 +99,11 @@ func TestStuckKeys(t *testing.T) {
 	s.redis.HSet(t.Context(), s.recordKey("damaged"), "format", "2")
 	s.advance(window)
 	s.add("just sent", Sent)
-	if stuck, err := s.StuckKeys(t.Context()); err != nil || len(stuck) != 1 || stuck[0].Key != "late" {
-		t.Errorf("got %+v, %v", stuck, err)
+	if got, err := s.InDoubt(t.Context()); err != nil || len(got) != 2 || got[0].Stuck() || !got[1].Stuck() || got[1].Key != "late" {
+		t.Errorf("got %+v, %v", got, err)
 	}
 	s.failing("zrevrangebyscore")
-	_, err := s.StuckKeys(t.Context())
+	_, err := s.InDoubt(t.Context())
 	wantError(t, err, ErrStore)
 }
 

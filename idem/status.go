@@ -3,6 +3,7 @@ package idem
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -96,16 +97,20 @@ func (l *Ledger) Status(ctx context.Context) (Status, error) {
 	}, nil
 }
 
-// StuckKeys returns the records that need a person, newest first. It leaves out
-// those that cannot be read.
-func (l *Ledger) StuckKeys(ctx context.Context) (stuck []Record, _ error) {
+// InDoubt returns the records in doubt, newest first. It leaves out those that cannot be read.
+func (l *Ledger) InDoubt(ctx context.Context) (records []Record, _ error) {
 	for r, err := range l.Records(ctx, Sent, time.UnixMilli(0), l.farFuture()) {
-		if err != nil && !errors.Is(err, ErrUnreadable) {
+		if err == nil {
+			records = append(records, r)
+		} else if !errors.Is(err, ErrUnreadable) {
 			return nil, err
 		}
-		if r.Stuck() {
-			stuck = append(stuck, r)
-		}
 	}
-	return stuck, nil
+	return records, nil
+}
+
+// InDoubtOn is InDoubt for one charge or subscription.
+func (l *Ledger) InDoubtOn(ctx context.Context, target string) ([]Record, error) {
+	records, err := l.InDoubt(ctx)
+	return slices.DeleteFunc(records, func(r Record) bool { return r.Request.TargetRef != target }), err
 }

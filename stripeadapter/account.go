@@ -20,7 +20,7 @@ type AccountConfig struct {
 	// id, and the status is 0 if no answer came.
 	OnCall func(endpoint string, status int, took time.Duration)
 	// OnDenied, if set, is called when Stripe refuses the API key. It must not block.
-	OnDenied func(cause string)
+	OnDenied func(endpoint, cause string)
 }
 
 // Account is the merchant's Stripe account. It is the ledger's idem.Processor.

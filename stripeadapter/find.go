@@ -20,6 +20,8 @@ type customerSearch struct {
 	*Account
 	query contract.CustomerQuery
 	now   time.Time
+	// anyCapitals is for an order reference that staff have typed.
+	anyCapitals bool
 }
 
 // candidate is a customer who may fit a query.
@@ -59,6 +61,27 @@ func (a *Adapter) findCustomers(ctx context.Context, q contract.CustomerQuery) (
 	return out, err
 }
 
+// ChargesOfOrder returns the ids of the charges with an order reference, in any capitals.
+// It is for this module's internal packages.
+func (a *Account) ChargesOfOrder(ctx context.Context, order string, now time.Time) (ids []string, _ error) {
+	s := customerSearch{Account: a, query: contract.CustomerQuery{OrderRef: order}, now: now, anyCapitals: true}
+	first, lastResort := s.byOrder()
+	owners, err := readSources(ctx, first)
+	if err == nil && len(owners) == 0 {
+		owners, err = readSources(ctx, lastResort)
+	}
+	for _, owner := range owners {
+		for _, c := range owner.charges {
+			ids = append(ids, c.ID)
+		}
+	}
+	return ids, err
+}
+
+func readSources(ctx context.Context, sources []source) ([]candidate, error) {
+	return parallel.Concat(ctx, sources, func(ctx context.Context, read source) ([]candidate, error) { return read(ctx) })
+}
+
 func (s customerSearch) find(ctx context.Context, sources []source) (refs []string, err error) {
 	candidates, err := s.gather(ctx, sources)
 	if err == nil {
@@ -84,7 +107,7 @@ func (s customerSearch) find(ctx context.Context, sources []source) (refs []stri
 // gather reads the sources side by side, and keeps one candidate for each
 // customer whose own fields may fit.
 func (s customerSearch) gather(ctx context.Context, sources []source) ([]candidate, error) {
-	found, err := parallel.Concat(ctx, sources, func(ctx context.Context, read source) ([]candidate, error) { return read(ctx) })
+	found, err := readSources(ctx, sources)
 	var kept []candidate
 	for _, c := range found {
 		if !s.isCustomerRef(c.customer.ID) || !c.ungrouped && !s.opts.Fits(c.customer, s.query) {
@@ -163,8 +186,10 @@ func (s customerSearch) chargesFit(charges []*stripe.Charge) bool {
 }
 
 func (s customerSearch) hasOrder(c *stripe.Charge) bool {
-	return s.opts.OrderRef(c) == s.query.OrderRef
+	order := s.opts.OrderRef(c)
+	return order == s.query.OrderRef || s.anyCapitals && strings.EqualFold(order, s.query.OrderRef)
 }
+
 func (s customerSearch) hasCard(c *stripe.Charge) bool {
 	return mapping.CardLast4(c) == s.query.CardLast4
 }

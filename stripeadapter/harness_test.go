@@ -112,7 +112,7 @@ func (w *world) newReplica(t *testing.T, options ...func(*settings)) *replica {
 		account: AccountConfig{
 			APIKey: "sk_test_simulated", BaseURL: w.StripeURL,
 			Mapping:  mapping.Options{OrderRefKeys: []string{"order_id"}},
-			OnDenied: func(cause string) { r.locked(func() { r.denials = append(r.denials, cause) }) },
+			OnDenied: func(_, cause string) { r.locked(func() { r.denials = append(r.denials, cause) }) },
 		},
 		ledger: idem.Config{
 			Redis: w.Redis().Client(), Namespace: testNamespace, SendWindow: 15 * time.Minute, Retention: 90 * day, Now: w.Now,

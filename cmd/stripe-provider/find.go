@@ -20,8 +20,8 @@ func findCommand() *cobra.Command {
 		Use:   "find TEXT",
 		Short: "Tell what became of a customer's refund or cancellation",
 		Long: "Tell what was asked, what Stripe did, whether the customer has the money now, and what to do next.\n" +
-			"TEXT is an email, a ticket's number, id or helpdesk id, a case number, a PAY- or SUB- reference, the\n" +
-			"id of a charge, refund, subscription or customer, or an idempotency key. The exit status is 1 if\n" +
+			"TEXT is an email, a ticket's number, id or helpdesk id, a case or order number, a PAY- or SUB- reference,\n" +
+			"the id of a charge, refund, subscription or customer, or an idempotency key. The exit status is 1 if\n" +
 			"nothing is found.",
 		Example: "  stripe-provider find ann@example.com\n  stripe-provider find PAY-7K3F9QS --json",
 		Args:    cobra.MinimumNArgs(1),

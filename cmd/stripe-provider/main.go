@@ -73,6 +73,7 @@ func rootCommand() *cobra.Command {
 		serveCommand(), callCommand(), checkCommand(), doctorCommand(), surveyCommand(), reconcileCommand(), versionCommand(), completionCommand(),
 		findCommand(), reportCommand(), pauseCommand(), resumeCommand(),
 		parent("operations", "Inspect the ledger of refunds and cancellations", operationsListCommand(), operationsShowCommand(), operationsNoteCommand(), operationsResolveCommand()),
+		parent("tasks", "List and close what needs a person", tasksListCommand(), tasksCloseCommand()),
 		parent("events", "Inspect the events received from Chargeless", eventsListCommand(), eventsShowCommand()),
 		parent("sandbox", "Prepare a Stripe sandbox", sandboxSeedCommand()),
 	)

@@ -81,9 +81,9 @@ func operationsNoteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "note KEY TEXT",
 		Short: "Add a note to a key",
-		Long: "Add a note to a key, with your name and the time. It cannot be changed or removed. A note after a\n" +
-			"late success acknowledges it, so that reconcile no longer reports it.",
-		Example: "  stripe-provider operations note 0199a3c1-…:refund:0199e2c4-… 'Paid by bank transfer instead'",
+		Long: "Add a note to a key, with your name and the time. It cannot be changed or removed. It closes no task:\n" +
+			"use tasks close for that. After a late success, it stops reconcile from reporting that.",
+		Example: "  stripe-provider operations note 0199a3c1-…:refund:0199e2c4-… 'Asked the customer for their bank details'",
 		Args:    cobra.MinimumNArgs(2),
 	}
 	by := actorFlag(cmd)
@@ -127,11 +127,16 @@ func operationsResolveCommand() *cobra.Command {
 			if err != nil && !errors.Is(err, audit.ErrNotRecorded) {
 				return fmt.Errorf("not resolved: %w", err)
 			}
-			if r.State != idem.Refused {
+			switch {
+			case r.ProcessorRef == "":
+			case r.State == idem.Refused, r.State == idem.Reversed:
+				err = errors.Join(errors.New("the key did execute, and its refund failed. The customer was not paid: run find to see what is owed"), err)
+			default:
 				err = errors.Join(errors.New("the key did execute: Stripe holds its stamp, and the ledger now says so. Do not repeat it by hand"), err)
 			}
 			return errors.Join(err, showOperation(cmd, p, r, *asJSON))
 		}
+		defer func() { _ = p.Tasks.Flush(cmd.Context()) }() // or a server follows the ledger within seconds
 		var failures []error
 		for i, key := range keys {
 			if i > 0 && !*asJSON {

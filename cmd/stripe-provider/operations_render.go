@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,6 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/printable"
@@ -30,12 +30,12 @@ type operation struct {
 
 func showOperation(cmd *cobra.Command, p *server.Parts, r idem.Record, asJSON bool) error {
 	actions, err := p.Actions.Of(cmd.Context(), r.Key)
-	e := explain.Operation(explain.Facts{Record: r, NotedAt: audit.LastNote(actions), Now: p.Ledger.Now()})
+	e, pastErr := p.Tasks.Recall(cmd.Context(), r)
 	op := operation{Summary: lookup.Summarize(r), NextStep: e.NextStep, Dashboard: p.Finder.Dashboard().Target(r.Request).URL, Steps: r.Steps, Actions: actions}
 	if r.State.Open() {
 		op.WhyOpen = e.Happened
 	}
-	return errors.Join(writeOperation(cmd.OutOrStdout(), op, asJSON), err)
+	return errors.Join(writeOperation(cmd.OutOrStdout(), op, asJSON), cmp.Or(err, pastErr))
 }
 
 func writeOperations(w io.Writer, records []idem.Record, more bool, now time.Time, asJSON bool) error {
@@ -60,7 +60,7 @@ func writeOperations(w io.Writer, records []idem.Record, more bool, now time.Tim
 		if op.Refusal != nil {
 			state += " (" + string(op.Refusal.Code) + ")"
 		}
-		age := max(0, now.Sub(records[i].Since())).Round(time.Second)
+		age := max(0, now.Sub(lookup.Date(records[i]))).Round(time.Second)
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", age, state, op.Request(), printable.Line(op.TargetRef), printable.Line(op.Key))
 	}
 	if more {

@@ -53,7 +53,7 @@ func reconcileCommand() *cobra.Command {
 		}
 		// No server will see a change that a repair has already stored, so its alerts go from here.
 		ledger := p.Ledger.Config()
-		if err := errors.Join(report.Publish(ctx, ledger.Redis, ledger.Namespace, p.Alerts), p.Alerts.Flush(ctx)); err != nil {
+		if err := errors.Join(report.Publish(ctx, ledger.Redis, ledger.Namespace, p.Alerts), p.Alerts.Flush(ctx), p.Tasks.Flush(ctx)); err != nil {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The report is complete, but its metric or its alert did not go out:", printable.Line(err.Error()))
 		}
 		if err == nil && report.Drift > 0 {

@@ -40,24 +40,31 @@ func OfChange(change idem.Change, r idem.Record, now time.Time) (Alert, bool) {
 		return Alert{}, false
 	}
 
+	e := explain.Operation(explain.Facts{Record: r, Past: explain.Past{}.With(change), Now: now})
+	opening, news := "The", "is not finished"
+	switch {
+	case change == idem.Stuck:
+		opening, news = "A key is stuck: the", "needs a person"
+	case change == idem.Moved && r.State == idem.Reversed:
+		news = "was reversed, and needs a person"
+	case e.NeedsPerson():
+		news = "needs a person"
+	}
+	told := OfOperation(a.ID, opening, news, r, e)
+	told.Repeat = a.Repeat
+	return told, true
+}
+
+// OfOperation words an alert about an operation, which is sent once for each id. Its
+// first sentence is the opening, the operation and the news.
+func OfOperation(id, opening, news string, r idem.Record, e explain.Explanation) Alert {
 	subject := "cancellation of " + r.Request.TargetRef
 	if amount := r.Request.Amount; amount.AmountMinor > 0 {
 		subject = "refund of " + mapping.FormatMoney(amount) + " on " + r.Request.TargetRef
 	}
-	e := explain.Operation(explain.Facts{Record: r, News: change, Now: now})
-	need := "is not finished"
-	switch {
-	case change == idem.Moved && r.State == idem.Reversed:
-		need = "was reversed, and needs a person"
-	case e.NeedsPerson():
-		need = "needs a person"
+	return Alert{
+		ID: id + ":" + r.Key, Page: OperationPage(r.Key),
+		Text: fmt.Sprintf("%s %s %s. %s. %s %s Next step: %s See: stripe-provider find %s",
+			opening, subject, news, e.Headline, e.Happened, e.Now, e.NextStep, r.Key),
 	}
-	opening := "The"
-	if change == idem.Stuck {
-		opening = "A key is stuck: the"
-	}
-	a.ID, a.Page = a.ID+":"+r.Key, OperationPage(r.Key)
-	a.Text = fmt.Sprintf("%s %s %s. %s. %s %s Next step: %s See: stripe-provider find %s",
-		opening, subject, need, explain.Headline(r.Request.Kind, e.Verdict), e.Happened, e.Now, e.NextStep, r.Key)
-	return a, true
 }

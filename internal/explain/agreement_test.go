@@ -1,6 +1,7 @@
 package explain_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -14,7 +15,6 @@ import (
 	"stripe-provider/idem"
 	"stripe-provider/internal/alert"
 	"stripe-provider/internal/explain"
-	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/ops/reconcile"
 	"stripe-provider/internal/stripesim"
@@ -62,20 +62,21 @@ func (s shop) plant(document string, fields ...any) {
 
 func (s shop) read(change idem.Change) (idem.Record, surfaces) {
 	s.t.Helper()
-	ctx, notes := s.t.Context(), audit.New(s.Ledger)
+	ctx, notes := s.t.Context(), s.Actions
 	r, err := s.Ledger.Get(ctx, "K")
 	s.Must(err)
-	finder := lookup.New(lookup.Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: notes, Stripe: s.Account.Client()})
+	finder := lookup.New(lookup.Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: s.Actions, Tasks: s.Tasks, Account: s.Account, Mapping: s.Mapping})
 	found, err := finder.Operation(ctx, "K")
 	s.Must(err)
 	said := surfaces{story: found.Operations[0]}
 	if a, raised := alert.OfChange(change, r, s.Now()); raised {
 		said.alert = a.Text
 	}
+	s.Follow()
 	overview, err := finder.Overview(ctx)
 	s.Must(err)
-	for _, task := range overview.Tasks {
-		said.overview += task.NextStep
+	for _, task := range overview.Tasks.Oldest {
+		said.overview += task.Problem
 	}
 	report, err := reconcile.Run(ctx, reconcile.Config{
 		Stripe: s.Account.Client(), Machine: s.Machine, Inbox: s.Inbox, Notes: notes, Since: s.Ago(30 * 24 * time.Hour), Now: s.Now(),
@@ -91,12 +92,16 @@ func (s shop) read(change idem.Change) (idem.Record, surfaces) {
 // story needs a person and not otherwise, and that they all give one step.
 func (s shop) wantAgreement(said surfaces, step string) {
 	s.t.Helper()
-	for name, text := range map[string]string{"the alert": said.alert, "the overview": said.overview, "reconcile": said.reconcile} {
-		if speaks := text != ""; speaks != said.story.NeedsPerson() || speaks && !strings.Contains(text, step) {
+	if said.overview != said.story.Problem {
+		s.t.Errorf("the overview says %q; the story is %+v", said.overview, said.story.Explanation)
+	}
+	for name, text := range map[string]string{"the alert": said.alert, "reconcile": said.reconcile} {
+		// Chargeless itself tells staff of a guard.
+		if speaks := text != ""; speaks != (said.story.NeedsPerson() && said.story.Kind != explain.Refused) || speaks && !strings.Contains(text, step) {
 			s.t.Errorf("%s says %q, want %q; the story is %+v", name, text, step, said.story.Explanation)
 		}
 	}
-	byHand := regexp.MustCompile(`safe to finish by hand|(do|refund|cancel)( it| a rounded amount)? by hand|pay (it|the customer) another way`)
+	byHand := regexp.MustCompile(`(?i)safe to finish by hand|(refund|cancel) (it|a rounded amount|[\d.]+ USD) by hand|pay the customer`)
 	if next := said.story.NextStep; said.story.SafeByHand && strings.Contains(next, "Do not") {
 		s.t.Errorf("it is safe by hand, and the story says: %s", next)
 	}
@@ -166,7 +171,9 @@ func TestSurfacesAgreeOnEveryRefusal(t *testing.T) {
 			s.plant(fmt.Sprintf(`"code":%q,"message":"No.",`, code), "state", "refused")
 			r, said := s.read(idem.Moved)
 			s.wantAgreement(said, explain.Operation(explain.Facts{Record: r, Now: s.Now()}).NextStep)
-			if e := said.story; e.Verdict != explain.No || !strings.HasPrefix(e.NextStep, explain.AdviceFor(code).NextStep) {
+			advice := explain.AdviceFor(code)
+			if e := said.story; e.Verdict != explain.No || e.NeedsPerson() == code.IsStateRefusal() || !strings.HasPrefix(e.NextStep, advice.First) ||
+				!strings.Contains(e.NextStep, cmp.Or(advice.Instead, "by hand")) || s.kind == contract.KindRefund && advice.Judgement && e.SafeByHand {
 				s.t.Errorf("%s: the story is %+v", code, e.Explanation)
 			}
 		}
@@ -183,7 +190,7 @@ func TestSurfacesAgreeOnARefundThatFailed(t *testing.T) {
 		s.Poll("K")
 		_, said := s.read(idem.Moved)
 		s.wantAgreement(said, explain.CheckBeforePaying)
-		if e := said.story; !e.NeedsPerson() || !strings.Contains(e.NextStep, "pay the customer another way") {
+		if e := said.story; !e.NeedsPerson() || !strings.Contains(e.NextStep, "Pay the customer 1.00 USD another way") {
 			t.Errorf("the story is %+v", e.Explanation)
 		}
 	}

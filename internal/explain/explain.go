@@ -5,6 +5,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -26,17 +27,24 @@ const (
 	Unknown Verdict = "unknown"
 )
 
+// Claim is a customer's request, and what has been done about it.
+type Claim struct {
+	Record idem.Record
+	Past   Past
+}
+
 // Facts is what is known of an operation.
 type Facts struct {
 	Record idem.Record
+	Past   Past
+	// Others are the other requests on the same charge.
+	Others []Claim
 	// Target is the charge or the subscription as Stripe shows it now. It is nil
 	// if Stripe was not read, and the next step then never says to pay.
 	Target *Target
-	// News is what the ledger has just noticed, if its record does not show it.
-	News idem.Change
-	// NotedAt is when an operator last added a note.
-	NotedAt time.Time
-	Now     time.Time
+	// TasksBegan is when this ledger first had tasks. Zero is long ago.
+	TasksBegan time.Time
+	Now        time.Time
 }
 
 // Explanation is an operation in plain words.
@@ -44,17 +52,29 @@ type Explanation struct {
 	Asked    string  `json:"asked"`
 	Happened string  `json:"happened"`
 	Verdict  Verdict `json:"verdict"`
+	// Headline is the verdict as a sentence, and Badge in a word or two.
+	Headline string `json:"headline"`
+	Badge    string `json:"-"`
 	// Now is where the customer stands, by Stripe if it was read and else by the ledger.
 	Now      string `json:"now"`
 	NextStep string `json:"next_step"`
-	// Problem says in one sentence why a person is needed. It is empty if nobody is.
-	Problem string `json:"problem,omitempty"`
-	// SafeByHand means that doing what was asked by hand cannot make it happen twice.
+	// SafeByHand means that doing what the next step says cannot make anything happen twice.
 	SafeByHand bool `json:"safe_by_hand"`
+	Task
+
+	// Followed means that it is a task, was one, or may become one without a change
+	// in the ledger.
+	Followed bool `json:"-"`
+	// RecheckAt is when that may change although Stripe sends no event.
+	RecheckAt time.Time `json:"-"`
+	// Lapsed means that its task was a judgement that nobody took up.
+	Lapsed bool `json:"-"`
+	// PaidByHand are the refunds by hand that count toward its task.
+	PaidByHand []Refund `json:"-"`
 }
 
 // NeedsPerson reports whether the operation waits for the merchant's staff.
-func (e Explanation) NeedsPerson() bool { return e.Problem != "" }
+func (e Explanation) NeedsPerson() bool { return e.Kind != "" }
 
 // The steps that several explanations share.
 const (
@@ -62,8 +82,11 @@ const (
 	// CheckBeforePaying is the step for a customer who seems to be owed money, when
 	// Stripe has not been read.
 	CheckBeforePaying = "Before you pay anything, open the operation, or run find. That checks at Stripe whether the customer is still owed the money."
-	payAnotherWay     = "Unless a note or a later refund shows that it was done, pay the customer another way. Then add a note."
-	doNotRepeat       = "Do not repeat it by hand while it is open."
+	// CheckForRepeat is the step for work that the ledger does not account for.
+	CheckForRepeat  = "Check the charge or subscription in Stripe's Dashboard for work that was done twice."
+	closeAfterwards = "Then close the task."
+	doNotRepeat     = "Do not repeat it by hand while it is open."
+	checkAccount    = "Check that the API key is of the right Stripe account and mode."
 )
 
 // Operation explains an operation.
@@ -74,138 +97,90 @@ func Operation(f Facts) Explanation {
 	if r.Request.Reason != "" {
 		t.Asked += " Reason: " + Words(r.Request.Reason) + "."
 	}
-	t.tellLedger()
-	switch {
-	case f.Target == nil:
-	case t.isRefund():
-		t.tellRefunds()
-	default:
-		t.tellSubscription()
+	t.Happened = happened(r)
+	if t.isRefund() {
+		t.tellRefund()
+	} else {
+		t.tellCancellation()
 	}
-	t.tellNews()
+	t.tellContradiction()
 	for _, followUp := range FollowUpsDue(r) {
 		t.tellFollowUp(followUp)
 	}
-	return t.finish()
+	t.chooseTask()
+	t.entitle()
+	t.NextStep = cmp.Or(strings.Join(append(t.steps, t.afterwards...), " "), nothingToDo)
+	return t.Explanation
 }
 
-// teller is the work of one Explanation. Each of its steps may correct the last.
+// teller is the work of one Explanation.
 type teller struct {
 	Facts
 	Explanation
-	// steps are the sentences of the next step. There are none if nothing is left to do.
-	steps []string
+	// all is every reason for a person, ended or not.
+	all []*need
+	// counted are the other refunds that count toward the request.
+	counted []Refund
+	// steps are the sentences of the next step, and afterwards those that follow any.
+	steps, afterwards []string
 }
 
 func (t *teller) isRefund() bool { return t.Record.Request.Kind == contract.KindRefund }
 
-// stand replaces where the customer stands, and with it all advice.
+func (t *teller) ended(cause Cause, since, now time.Time) (ending, bool) {
+	return Claim{t.Record, t.Past}.ended(cause, since, now)
+}
+
+// stand says where the customer stands, and the steps unless there is a task.
 func (t *teller) stand(verdict Verdict, now string, steps ...string) {
-	t.Verdict, t.Explanation.Now, t.steps, t.Problem, t.SafeByHand = verdict, now, steps, "", false
+	t.Verdict, t.Explanation.Now, t.steps = verdict, now, steps
 }
 
-// needsPerson gives a problem that a note since a time shows to be in someone's hands.
-func (t *teller) needsPerson(problem string, since time.Time) {
-	if t.NotedAt.IsZero() || t.NotedAt.Before(since) {
-		t.Problem = problem
-	}
-}
-
-// owed is for a customer who may be owed what they asked for. Only a read of Stripe
-// can show that nobody has paid them since.
-func (t *teller) owed(now string, steps ...string) {
-	if t.isRefund() && t.Target == nil {
-		t.stand(No, now, CheckBeforePaying)
-		return
-	}
-	t.stand(No, now, steps...)
-	t.SafeByHand = true
-}
-
-func (t *teller) finish() Explanation {
-	t.NextStep = strings.Join(t.steps, " ")
-	if len(t.steps) == 0 {
-		t.NextStep = nothingToDo
-	}
-	return t.Explanation
-}
-
-// tellLedger fills in what the ledger alone knows.
-func (t *teller) tellLedger() {
-	switch r := t.Record; r.State {
-	case idem.Claimed:
-		t.tellUnsent()
-	case idem.Sent:
-		t.tellDoubt()
-	case idem.Pending:
-		t.Happened = "Stripe accepted refund " + r.ProcessorRef + " as pending."
-		t.onItsWay("It is on its way.")
-	case idem.Refused:
-		t.tellRefusal()
-	case idem.Reversed:
-		t.Happened = fmt.Sprintf("Stripe made refund %s on %s. It was reversed on %s.", r.ProcessorRef, When(r.EffectiveAt.UTC()), When(r.ReversedAt.UTC()))
-		if r.Restored() {
-			t.Happened += " Its record was restored from Stripe, so the customer may already have been paid another way."
-		}
-		t.notPaid(r.FailureReason)
-	case idem.Succeeded:
-		if t.isRefund() {
-			t.Happened = fmt.Sprintf("Stripe made refund %s, which succeeded on %s.", r.ProcessorRef, When(r.EffectiveAt.UTC()))
-			t.paid()
-			return
-		}
-		t.Happened = "Stripe cancelled it, with effect from " + When(r.EffectiveAt.UTC()) + "."
-		t.stand(Yes, "It does not renew.")
+// happened is what the ledger alone knows.
+func happened(r idem.Record) string {
+	switch {
+	case r.State == idem.Claimed:
+		return whyUnsent(r)
+	case r.State == idem.Sent:
+		return situations[r.Situation()].happened + " Cause: " + cause(r) + "."
+	case r.State == idem.Pending:
+		return "Stripe accepted refund " + r.ProcessorRef + " as pending."
+	case r.RefusedForPause():
+		return fmt.Sprintf("It was refused on %s (%s), because refunds and cancellations were paused.", When(r.UpdatedAt), r.Refusal.Code)
+	case r.State == idem.Refused && r.Restored():
+		return "Stripe made refund " + r.ProcessorRef + ", which failed."
+	case r.State == idem.Refused && r.Refusal.Code.IsStateRefusal():
+		return fmt.Sprintf("It was refused on %s (%s). %s", When(r.UpdatedAt), r.Refusal.Code, r.Refusal.Message)
+	case r.State == idem.Refused: // A guard's message gives advice, which may no longer hold.
+		return fmt.Sprintf("It was refused on %s (%s). %s.", When(r.UpdatedAt), r.Refusal.Code, AdviceOf(r).Cause)
+	case r.State == idem.Reversed:
+		return fmt.Sprintf("Stripe made refund %s on %s. It was reversed on %s.", r.ProcessorRef, When(r.EffectiveAt.UTC()), When(r.ReversedAt.UTC()))
+	case r.Request.Kind == contract.KindRefund:
+		return fmt.Sprintf("Stripe made refund %s, which succeeded on %s.", r.ProcessorRef, When(r.EffectiveAt.UTC()))
+	default:
+		return "Stripe cancelled it, with effect from " + When(r.EffectiveAt.UTC()) + "."
 	}
 }
 
-func (t *teller) tellRefusal() {
-	r := t.Record
-	t.Happened = fmt.Sprintf("It was refused on %s (%s). %s", When(r.UpdatedAt), r.Refusal.Code, r.Refusal.Message)
-	if r.ProcessorRef != "" {
-		t.notPaid(r.FailureReason)
-		return
-	}
-	advice := AdviceFor(r.Refusal.Code)
-	steps := []string{advice.NextStep}
-	if advice.Setting != "" {
-		steps = append(steps, "Related setting: "+advice.Setting+".")
-	}
-	if t.isRefund() {
-		t.owed("This request paid nothing, and never will.", steps...)
-	} else {
-		t.owed("This request did not cancel it, and never will.", steps...)
-	}
-	t.SafeByHand = t.SafeByHand && !advice.NotByHand
+// titles are a headline and a badge for each verdict.
+var titles = map[contract.Kind]map[Verdict][2]string{
+	contract.KindRefund: {
+		Yes: {"The customer was refunded", "Paid"}, No: {"The customer did not get this refund", "Not paid"},
+		NotYet: {"The customer does not have the money yet", "Not paid yet"}, Unknown: {"It is not known whether the customer was refunded", "In doubt"},
+	},
+	contract.KindCancel: {
+		Yes: {"The subscription is cancelled", "Cancelled"}, No: {"The subscription is not cancelled", "Not cancelled"},
+		NotYet: {"The subscription is not cancelled yet", "Not cancelled yet"}, Unknown: {"It is not known whether the subscription is cancelled", "In doubt"},
+	},
 }
 
-func (t *teller) tellNews() {
-	switch t.News {
-	case idem.Contradicted:
-		t.Happened += fmt.Sprintf(" Stripe holds work that the ledger does not account for under this idempotency key, which is %s.", t.Record.State)
-		t.stand(Unknown, "It may have been done twice.", CheckForRepeat)
-		t.Problem = "It may have been done twice."
-	case idem.ActionRequired:
-		t.awaitsCustomer()
-	case idem.Moved, idem.Stuck, idem.FollowUpFailing: // the record shows these
+// entitle gives the verdict's headline and badge, unless a more exact one was given.
+func (t *teller) entitle() {
+	if t.Kind == PaidTwice && t.isRefund() {
+		t.Headline, t.Badge = "The customer may have been paid twice", "Paid twice?"
 	}
-}
-
-// CheckForRepeat is the step for work that the ledger does not account for.
-const CheckForRepeat = "Check the charge or subscription in Stripe's Dashboard for work that was done twice."
-
-// Headline is a verdict as a sentence.
-func Headline(kind contract.Kind, v Verdict) string {
-	if kind == contract.KindRefund {
-		return map[Verdict]string{
-			Yes: "The customer was refunded", No: "The customer did not get this refund",
-			NotYet: "The customer does not have the money yet", Unknown: "It is not known whether the customer was refunded",
-		}[v]
-	}
-	return map[Verdict]string{
-		Yes: "The subscription is cancelled", No: "The subscription is not cancelled",
-		NotYet: "The subscription is not cancelled yet", Unknown: "It is not known whether the subscription is cancelled",
-	}[v]
+	title := titles[t.Record.Request.Kind][t.Verdict]
+	t.Headline, t.Badge = cmp.Or(t.Headline, title[0]), cmp.Or(t.Badge, title[1])
 }
 
 // Request says in a few words what was asked, as in "refund 15.00 USD".

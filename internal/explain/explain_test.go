@@ -17,7 +17,7 @@ func TestOperation_ACancellationAtOnceIsMetOnlyByAnEnd(t *testing.T) {
 	r := idem.Record{State: idem.Refused, Request: contract.Mutation{Kind: contract.KindCancel}, Refusal: &contract.Refusal{Code: contract.UnbilledUsage}}
 	sub := &stripe.Subscription{Status: stripe.SubscriptionStatusActive, CancelAtPeriodEnd: true, CurrentPeriodEnd: 1793512800}
 	tell := func() Explanation { return Operation(Facts{Record: r, Target: SubscriptionTarget(sub)}) }
-	if e := tell(); e.Verdict != No || !strings.Contains(e.Now, "runs until 1 Nov 2026") || !strings.HasPrefix(e.NextStep, AdviceFor(r.Refusal.Code).NextStep) {
+	if e := tell(); e.Verdict != No || !strings.Contains(e.Now, "runs until 1 Nov 2026") || !strings.HasPrefix(e.NextStep, AdviceFor(r.Refusal.Code).First) {
 		t.Errorf("while it runs out: %+v", e)
 	}
 	sub.Status, sub.EndedAt = stripe.SubscriptionStatusCanceled, sub.CurrentPeriodEnd

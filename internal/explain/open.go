@@ -7,16 +7,15 @@ import (
 	"stripe-provider/idem"
 )
 
-func (t *teller) tellUnsent() {
-	switch r := t.Record; {
+func whyUnsent(r idem.Record) string {
+	switch {
 	case r.Leased():
-		t.Happened = "An attempt is running."
+		return "An attempt is running."
 	case r.WindowClosed():
-		t.Happened = "Nothing was sent, and the send window has closed. It will be refused when it is next checked."
+		return "Nothing was sent, and the send window has closed. It will be refused when it is next checked."
 	default:
-		t.Happened = "Nothing was sent yet. Chargeless's next retry or poll runs it, unless there is a pause."
+		return "Nothing was sent yet. Chargeless's next retry or poll runs it, unless there is a pause."
 	}
-	t.stand(NotYet, "Nothing has changed at Stripe for this request.", "Wait: it ends by itself.", doNotRepeat)
 }
 
 const (
@@ -48,27 +47,35 @@ var situations = map[idem.Situation]struct{ happened, step string }{
 	idem.OutOfTries: {"A send may have run, no stamp was found, and the send window has closed. It stays in doubt until a stamp appears or a person resolves it.", readTheLog},
 }
 
-func (t *teller) tellDoubt() {
-	r := t.Record
-	words := situations[r.Situation()]
-	t.Happened = words.happened + " Cause: " + cause(r) + "."
+// tellOpen is for a key that is claimed or in doubt, and of which Stripe shows nothing.
+func (t *teller) tellOpen() {
 	const unsaid = "Stripe has not said whether this ran."
+	r := t.Record
+	step := situations[r.Situation()].step
 	switch {
+	case r.State == idem.Claimed:
+		t.stand(NotYet, "Nothing has changed at Stripe for this request.", "Wait: it ends by itself.", doNotRepeat)
 	case !r.Stuck():
 		t.stand(Unknown, unsaid, "Wait: it is being checked.", doNotRepeat)
 	case r.Situation() == idem.AwaitingApproval:
-		t.stand(NotYet, "It waits for approval at Stripe, or may.", words.step, doNotRepeat)
+		t.stand(NotYet, "Stripe may be holding this for approval.")
+		n := t.needs(InDoubt, r.ReceivedAt, t.Explanation.Now, step, doNotRepeat)
 		if r.Request.AtPeriodEnd {
-			t.steps = append(t.steps, "If what you approve is the release of a schedule, then cancel the subscription afterwards.")
+			n.steps = append(n.steps, "If what you approve is the release of a schedule, then cancel the subscription afterwards.")
 		}
 	case t.isRefund():
-		t.stand(Unknown, unsaid, words.step, doNotRepeat)
+		t.stand(Unknown, unsaid)
+		t.needs(InDoubt, r.ReceivedAt, unsaid, step, doNotRepeat)
 	default:
-		t.stand(Unknown, unsaid, words.step, safeByHand)
-		t.SafeByHand = true
+		t.stand(Unknown, unsaid)
+		t.needs(InDoubt, r.ReceivedAt, unsaid, step, safeByHand).safeByHand = true
 	}
-	if r.Stuck() {
-		t.Problem = t.Explanation.Now
+}
+
+// tellSettledAtStripe is for a stuck key whose end Stripe shows, and the ledger does not yet.
+func (t *teller) tellSettledAtStripe(first string) {
+	if t.Record.Stuck() {
+		t.needs(InDoubt, t.Record.ReceivedAt, "The ledger has not settled this operation.", first, "Resolve the operation, to close it.")
 	}
 }
 

@@ -47,7 +47,10 @@ func (e event) alert(states []state) (a alert.Alert, needed bool) {
 	case handoffRequested, ticketHandedToTeam:
 		text = fmt.Sprintf("Chargeless handed %s to your team%s: %s.", where, e.describeAction(), e.describeCause())
 	case actionFailed:
-		text = fmt.Sprintf("An action failed on %s%s: %s.", where, e.describeAction(), e.describeCause())
+		text = fmt.Sprintf("An action failed on %s%s: %s.", where, e.describeAction(), cmp.Or(string(e.cause), "no cause was given"))
+		if e.code != "" {
+			text += " The customer's reason for asking: " + e.code.words() + "."
+		}
 		if now.Action.Execution.set() {
 			text += " It has since succeeded: do not repeat it by hand."
 		}

@@ -85,11 +85,13 @@ type event struct {
 	code                     code // its reason, status, outcome or monitor
 
 	amount *contract.Money
-	cause  sentence // Chargeless's own words for a handoff or a failure; only for alerts
+	cause  sentence // Chargeless's own words for a handoff or a failure
 
 	actionID, ticketID, externalTicket ref
 	providerID, providerOperationID    ref
 	publicRefs                         []ref
+	targetRef                          ref  // the one of publicRefs that the action is on
+	actor                              code // the kind of who changed a status
 
 	// facts are the states that its subjects would be in, were it their only event.
 	facts []state
@@ -162,7 +164,7 @@ func readActionHandoff(e *event, data json.RawMessage) {
 	// off or failed, so the envelope's time stands.
 	e.caseNumber, e.actionType = d.Case.Number, d.Action.Type
 	e.setTicket(d.TicketID, d.Ticket)
-	e.publicRefs = []ref{d.Action.PublicRef, d.Case.TransactionRef, d.Case.SubscriptionRef}
+	e.targetRef, e.publicRefs = d.Action.PublicRef, []ref{d.Action.PublicRef, d.Case.TransactionRef, d.Case.SubscriptionRef}
 	e.code = cmp.Or(d.Action.ReasonCode, d.Decision.Reasons[0].Code)
 	e.amount, e.cause = d.Action.Amount.money, d.Decision.Reasons[0].Text
 	status := code("handoff")
@@ -223,7 +225,7 @@ func readOutcome(e *event, data json.RawMessage) {
 	decodeLeniently(data, &d)
 	e.caseNumber, e.actionType = d.Case.Number, d.ActionType
 	e.amount, e.ticketID, e.publicRefs = d.Amount.money, d.TicketID, []ref{d.Target.PublicRef}
-	e.providerID, e.providerOperationID = d.Target.ProviderID, d.ProviderOperationID
+	e.targetRef, e.providerID, e.providerOperationID = d.Target.PublicRef, d.Target.ProviderID, d.ProviderOperationID
 	fact := actionState{RevisedFromFailed: d.RevisedFromFailed}
 	if e.eventType == refundReversed {
 		e.when.At = d.ReversedAt.or(e.when.At)
@@ -263,10 +265,13 @@ func readStatusChange(e *event, data json.RawMessage) {
 		Ticket    ticket    `json:"ticket"`
 		To        code      `json:"to"`
 		ChangedAt eventTime `json:"changed_at"`
+		Actor     struct {
+			Kind code `json:"kind"`
+		} `json:"actor"`
 	}
 	decodeLeniently(data, &d)
 	e.setTicket("", d.Ticket)
-	e.code = d.To
+	e.code, e.actor = d.To, d.Actor.Kind
 	e.when.At = d.ChangedAt.or(e.when.At)
 	e.aboutTicket(d.Ticket.ID, ticketState{Status: dated[code]{e.when, d.To}})
 }

@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -43,6 +44,12 @@ type Summary struct {
 	ProviderID          string          `json:"provider_id,omitzero"`           // the charge or subscription
 	ProviderOperationID string          `json:"provider_operation_id,omitzero"` // the refund
 	Amount              *contract.Money `json:"amount,omitzero"`
+	// TargetRef is the one of PublicRefs that the action is on.
+	TargetRef string `json:"target_public_ref,omitzero"`
+	// Failure is why an action failed. Code is then the customer's reason for asking.
+	Failure string `json:"failure,omitzero"`
+	// Actor is who changed a ticket's status: staff, customer or system.
+	Actor string `json:"actor,omitzero"`
 }
 
 func summarize(stored entry, e event) Summary {
@@ -51,6 +58,10 @@ func summarize(stored entry, e event) Summary {
 		CaseNumber: e.caseNumber, TicketNumber: e.ticketNumber, ActionType: string(e.actionType), Code: string(e.code),
 		ActionID: string(e.actionID), TicketID: string(e.ticketID), ExternalTicket: string(e.externalTicket),
 		ProviderID: string(e.providerID), ProviderOperationID: string(e.providerOperationID), Amount: e.amount,
+	}
+	s.TargetRef, s.Actor = string(e.targetRef), string(e.actor)
+	if e.eventType == actionFailed {
+		s.Failure = string(e.cause)
 	}
 	for _, r := range e.publicRefs {
 		if r != "" && !slices.Contains(s.PublicRefs, string(r)) {
@@ -115,6 +126,17 @@ func (in *Inbox) Events(ctx context.Context, from, to time.Time) iter.Seq2[Summa
 			newest = "(" + page[len(page)-1].ID
 		}
 	}
+}
+
+// EventsAfter returns a page of the events that arrived after a cursor, oldest first,
+// and the cursor of its last. The empty cursor is before all.
+func (in *Inbox) EventsAfter(ctx context.Context, cursor string) (events []Summary, last string, err error) {
+	page, err := in.store.redis.XRangeN(ctx, in.store.stream, "("+cmp.Or(cursor, "0-0"), "+", pageSize).Result()
+	for _, m := range page {
+		stored := entryOf(m)
+		events, last = append(events, summarize(stored, stored.read())), m.ID
+	}
+	return events, last, err
 }
 
 // Detail is one event in full. Its Body can hold personal data.

@@ -9,16 +9,32 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/alert"
+	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/parallel"
 )
 
-func (p *Parts) onDenied(cause string) {
+func (p *Parts) onCall(endpoint string, status int, took time.Duration) {
+	p.metrics.stripeCall(endpoint, status, took)
+	p.refusals.answered(endpoint, status)
+}
+
+// publishBlockers keeps the overview told of what this replica sees.
+func (p *Parts) publishBlockers(ctx context.Context) {
+	step := func(ctx context.Context) error {
+		return p.Finder.Publish(ctx, lookup.Blockers{KeyRefused: p.refusals.cause(), WrongAccount: p.Machine.OnWrongAccount()})
+	}
+	parallel.Loop{Name: "telling the overview what stops refunds", Log: p.cfg.Log, Every: time.Second, Step: parallel.Whole(step)}.Run(ctx)
+}
+
+func (p *Parts) onDenied(endpoint, cause string) {
+	p.refusals.refused(endpoint, cause)
 	p.metrics.keyRefusals.Inc()
 	p.Alerts.Raise(deniedAlert(cause))
 }
 
 func (p *Parts) onChange(change idem.Change, r idem.Record) {
 	p.metrics.ledgerChange(change, r)
+	p.Tasks.Notify(change, r)
 	if a, needed := alert.OfChange(change, r, p.Ledger.Now()); needed {
 		p.Alerts.Raise(a)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/reconcile"
 )
 
@@ -38,8 +39,15 @@ func (s storedMetrics) Collect(out chan<- prometheus.Metric) {
 		gauge("open_keys", "Keys without a final outcome.", float64(open.Count), state)
 		gauge("oldest_open_key_age_seconds", "Time since the oldest open key was received; 0 if there is none.", age, state)
 	}
-	if stuck, err := s.Ledger.StuckKeys(ctx); err == nil {
-		gauge("stuck_keys", "Keys in doubt that need a person.", float64(len(stuck)), nil)
+	if open, err := s.Tasks.Summarize(ctx, 1); err == nil {
+		for _, kind := range explain.Kinds() {
+			gauge("open_tasks", "Operations that need a person.", float64(open.Counts[kind]), prometheus.Labels{"kind": string(kind)})
+		}
+		age := 0.0
+		for _, oldest := range open.Oldest {
+			age = max(0, time.Since(oldest.Since).Seconds())
+		}
+		gauge("oldest_open_task_age_seconds", "Time since the oldest open task arose; 0 if there is none.", age, nil)
 	}
 	if last, err := reconcile.LastRun(ctx, s.cfg.Ledger.Redis, s.cfg.Ledger.Namespace); err == nil && !last.At.IsZero() {
 		gauge("drift_findings", "Drift found by the last reconciliation.", float64(last.Drift), nil)

@@ -13,6 +13,7 @@ import (
 	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/ops/reconcile"
 	"stripe-provider/internal/ops/report"
+	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/stripeadapter"
 )
 
@@ -42,10 +43,12 @@ type Parts struct {
 	Inbox   *inbox.Inbox
 	Alerts  *alert.Sender
 	Actions *audit.Log
+	Tasks   *tasks.Book
 	Finder  *lookup.Finder
 
-	cfg     Config
-	metrics *metrics
+	cfg      Config
+	metrics  *metrics
+	refusals keyRefusals
 }
 
 // Build joins the parts. It starts nothing, and connects to nothing.
@@ -54,7 +57,7 @@ func Build(cfg Config) *Parts {
 	redis, namespace := cfg.Ledger.Redis, cfg.Ledger.Namespace
 	p := &Parts{metrics: newMetrics()}
 	p.Alerts = alert.New(alert.Config{Redis: redis, Namespace: namespace, URL: cfg.AlertURL, ConsoleURL: cfg.Console.URL, Log: cfg.Log})
-	cfg.Account.OnCall, cfg.Account.OnDenied = p.metrics.stripeCall, p.onDenied
+	cfg.Account.OnCall, cfg.Account.OnDenied = p.onCall, p.onDenied
 	cfg.Ledger.Notify, cfg.Ledger.OnIncident = p.onChange, p.onIncident
 	p.Account, p.Ledger = stripeadapter.NewAccount(cfg.Account), idem.NewLedger(cfg.Ledger)
 
@@ -69,9 +72,10 @@ func Build(cfg Config) *Parts {
 	cfg.Adapter.Log, cfg.Adapter.OnRequest = cfg.Log, p.metrics.request
 	p.Adapter = stripeadapter.New(cfg.Adapter)
 	p.Machine, p.Actions = p.Adapter.Machine(), audit.New(p.Ledger)
+	p.Tasks = tasks.New(tasks.Config{Ledger: p.Ledger, Account: p.Account, Mapping: cfg.Account.Mapping, Inbox: p.Inbox, Actions: p.Actions})
 	p.Finder = lookup.New(lookup.Config{
-		Ledger: p.Ledger, Inbox: p.Inbox, Actions: p.Actions,
-		Stripe: p.Account.Client(), Mapping: cfg.Account.Mapping, Dashboard: cfg.Dashboard,
+		Ledger: p.Ledger, Inbox: p.Inbox, Actions: p.Actions, Tasks: p.Tasks,
+		Account: p.Account, Mapping: cfg.Account.Mapping, Dashboard: cfg.Dashboard,
 	})
 	p.cfg = cfg
 	return p
@@ -81,7 +85,7 @@ func (cfg Config) receivesEvents() bool { return len(cfg.Inbox.Secrets) > 0 }
 
 // Reports says where a report reads.
 func (p *Parts) Reports() report.Config {
-	return report.Config{Ledger: p.Ledger, Stripe: p.Account.Client(), Mapping: p.cfg.Account.Mapping}
+	return report.Config{Ledger: p.Ledger, Tasks: p.Tasks, Stripe: p.Account.Client(), Mapping: p.cfg.Account.Mapping}
 }
 
 // Reconciliation says what to compare, from one time up to another.

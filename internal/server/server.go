@@ -52,7 +52,11 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	s := &Server{Parts: p, Addr: l.public.Addr(), AdminAddr: l.admin.Addr(), inflight: newInflightLimiter(p.Adapter), failed: make(chan error, 3)}
 
 	// The index also serves the find command, so it is kept without a console too.
-	work := []func(context.Context){p.Adapter.Watch, func(ctx context.Context) { p.Finder.Run(ctx, cfg.Log) }}
+	work := []func(context.Context){
+		p.Adapter.Watch, p.publishBlockers,
+		func(ctx context.Context) { p.Finder.Run(ctx, cfg.Log) },
+		func(ctx context.Context) { p.Tasks.Run(ctx, p.Alerts, cfg.Log) },
+	}
 	if cfg.receivesEvents() {
 		work = append(work, p.Inbox.Run)
 	}
@@ -63,7 +67,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	s.serve(s.public, netutil.LimitListener(l.public, maxConnections))
 	s.serve(s.admin, l.admin)
 	if l.console != nil {
-		services := console.Services{Finder: p.Finder, Actions: p.Actions, Machine: p.Machine, Reports: p.Reports(), Log: cfg.Log}
+		services := console.Services{Finder: p.Finder, Tasks: p.Tasks, Inbox: p.Inbox, Actions: p.Actions, Machine: p.Machine, Reports: p.Reports(), Log: cfg.Log}
 		s.console, s.ConsoleAddr = newConsoleServer(ctx, console.New(cfg.Console, services), cfg.Log), l.console.Addr()
 		s.serve(s.console, netutil.LimitListener(l.console, maxConsoleConnections))
 	}

@@ -28,7 +28,7 @@ type Config struct {
 	Connected string
 	RateLimit int
 	OnCall    func(endpoint string, status int, took time.Duration)
-	OnDenied  func(cause string)
+	OnDenied  func(endpoint, cause string)
 }
 
 // Client makes calls to one Stripe account, within one rate limit.
@@ -136,7 +136,7 @@ func (c *Client) failure(ctx context.Context, endpoint string, err error) error 
 	f := mapping.Classify(err)
 	expected := ctx.Value(optionalKey{}) != nil && LacksPermission(f)
 	if f.Verdict == mapping.Denied && !expected && c.cfg.OnDenied != nil {
-		c.cfg.OnDenied(f.Cause)
+		c.cfg.OnDenied(endpoint, f.Cause)
 	}
 	return f
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"stripe-provider/idem"
@@ -15,7 +16,7 @@ const MaxText = 2000
 
 // Why an action was not carried out.
 var (
-	ErrNoText   = errors.New("the note is empty")
+	ErrNoText   = errors.New("the text is empty")
 	ErrLongText = fmt.Errorf("the text is longer than %d characters", MaxText)
 	ErrNoKey    = errors.New("the ledger has no such key")
 )
@@ -39,14 +40,20 @@ func clean(text string) (string, error) {
 	return text, nil
 }
 
+// Required returns a text that may not be empty, as it is stored.
+func Required(text string) (string, error) {
+	text, err := clean(text)
+	if err == nil && text == "" {
+		return "", ErrNoText
+	}
+	return text, err
+}
+
 // Note adds a note to a key that the ledger holds.
 func (l *Log) Note(ctx context.Context, by Actor, key, text string) error {
-	text, err := clean(text)
+	text, err := Required(text)
 	if err != nil {
 		return err
-	}
-	if text == "" {
-		return ErrNoText
 	}
 	r, err := l.ledger.Get(ctx, key)
 	if err != nil {
@@ -55,16 +62,26 @@ func (l *Log) Note(ctx context.Context, by Actor, key, text string) error {
 	if r.State == "" {
 		return ErrNoKey
 	}
-	return l.add(ctx, Entry{Action: Noted, Actor: by, Key: key, Text: text})
+	return l.add(ctx, Entry{Action: Noted, Actor: by, Key: key, Text: text, ClosesNothing: true})
 }
 
 // SetPaused pauses or resumes every replica, and returns the ledger's status afterwards.
 func (l *Log) SetPaused(ctx context.Context, by Actor, paused bool, reason string) (idem.Status, error) {
+	return l.setPaused(ctx, by, paused, reason, func() error { return l.ledger.SetPaused(ctx, paused) })
+}
+
+// SetPausedIfUnchanged is SetPaused, but fails with idem.ErrPauseChanged unless the
+// pause in force is the one that was seen. The zero time is no pause.
+func (l *Log) SetPausedIfUnchanged(ctx context.Context, by Actor, paused bool, reason string, seen time.Time) (idem.Status, error) {
+	return l.setPaused(ctx, by, paused, reason, func() error { return l.ledger.SetPausedIfUnchanged(ctx, paused, seen) })
+}
+
+func (l *Log) setPaused(ctx context.Context, by Actor, paused bool, reason string, set func() error) (idem.Status, error) {
 	reason, err := clean(reason)
 	if err != nil {
 		return idem.Status{}, err
 	}
-	if err := l.ledger.SetPaused(ctx, paused); err != nil {
+	if err := set(); err != nil {
 		return idem.Status{}, err
 	}
 	status, err := l.ledger.Status(ctx)

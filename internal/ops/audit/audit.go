@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"stripe-provider/idem"
+	"stripe-provider/internal/explain"
 )
 
 // Action is what an operator did.
@@ -25,7 +27,13 @@ const (
 	Resumed  Action = "resume"
 	Noted    Action = "note"
 	Resolved Action = "resolve"
+	// Closed and Lapsed end a task.
+	Closed Action = "close"
+	Lapsed Action = "lapse"
 )
+
+// Product is the Actor of what happens by itself.
+var Product = Actor{Name: "stripe-provider", Via: "server"}
 
 // Actor is who acts.
 type Actor struct {
@@ -43,6 +51,12 @@ type Entry struct {
 	Text string `json:"text,omitempty"`            // the note, or the reason
 	// ApprovalClosed is as in Resolution.
 	ApprovalClosed bool `json:"approval_closed,omitempty"`
+	// Kind and Outcome are those of a task that was closed.
+	Kind    explain.Kind    `json:"kind,omitempty"`
+	Outcome explain.Outcome `json:"outcome,omitempty"`
+	// ClosesNothing marks a note. One without it is from version 0.2.0, where a note
+	// took a refund off the overview.
+	ClosesNothing bool `json:"closes_nothing,omitempty"`
 }
 
 // Verb is what the Actor did, as in "ann paused".
@@ -59,6 +73,10 @@ func (e Entry) Verb() string {
 			return "resolved it, with its approval request closed"
 		}
 		return "resolved it"
+	case Closed:
+		return "closed the task as " + strings.ReplaceAll(string(e.Outcome), "-", " ")
+	case Lapsed:
+		return "let the task lapse"
 	default:
 		return string(e.Action)
 	}
@@ -78,10 +96,11 @@ type Log struct {
 // New returns the Log of a ledger. It does not connect.
 func New(ledger *idem.Ledger) *Log { return &Log{cfg: ledger.Config(), ledger: ledger} }
 
-// LastNote is when the newest note among entries was added, or the zero time.
-func LastNote(entries []Entry) (at time.Time) {
+// LastSeenTo is the time of the newest note among entries that took a refund off
+// the overview, or the zero time.
+func LastSeenTo(entries []Entry) (at time.Time) {
 	for _, e := range entries {
-		if e.Action == Noted && e.At.After(at) {
+		if e.Action == Noted && !e.ClosesNothing && e.At.After(at) {
 			at = e.At
 		}
 	}
@@ -107,18 +126,20 @@ func (l *Log) add(ctx context.Context, e Entry) (err error) {
 			return err
 		}
 	}
-	e.ID, e.At = rand.Text()[:10], e.At.UTC()
-	encoded, err := json.Marshal(e)
-	if err != nil {
-		return err
-	}
 	_, err = l.cfg.Redis.TxPipelined(ctx, func(p redis.Pipeliner) error {
-		member := redis.Z{Score: float64(e.At.UnixMicro()), Member: encoded}
-		p.ZAdd(ctx, l.allKey(), member)
-		p.ZAdd(ctx, l.keyFor(e.Key), member)
+		l.Queue(ctx, p, e)
 		return nil
 	})
 	return storeError(err)
+}
+
+// Queue adds e, which has its time, to a transaction that carries the action out.
+func (l *Log) Queue(ctx context.Context, p redis.Pipeliner, e Entry) {
+	e.ID, e.At = rand.Text()[:10], e.At.UTC()
+	encoded, _ := json.Marshal(e) // its time came from a clock
+	member := redis.Z{Score: float64(e.At.UnixMicro()), Member: encoded}
+	p.ZAdd(ctx, l.allKey(), member)
+	p.ZAdd(ctx, l.keyFor(e.Key), member)
 }
 
 // Of returns the actions on an idempotency key, oldest first.
@@ -131,11 +152,10 @@ func (l *Log) Recent(ctx context.Context, n int64) ([]Entry, error) {
 	return decode(l.cfg.Redis.ZRevRange(ctx, l.allKey(), 0, n-1))
 }
 
-// NotedSince reports whether key has a note written at or after t.
-func (l *Log) NotedSince(ctx context.Context, key string, t time.Time) (bool, error) {
+// AcknowledgedSince reports whether key got a note, or had a task closed, at or after t.
+func (l *Log) AcknowledgedSince(ctx context.Context, key string, t time.Time) (bool, error) {
 	entries, err := l.Of(ctx, key)
-	last := LastNote(entries)
-	return !last.IsZero() && !last.Before(t), err
+	return slices.ContainsFunc(entries, func(e Entry) bool { return (e.Action == Noted || e.Action == Closed) && !e.At.Before(t) }), err
 }
 
 // Prune drops the entries that are older than the ledger's retention, except

@@ -1,4 +1,4 @@
-package audit
+package audit_test
 
 import (
 	"errors"
@@ -6,23 +6,24 @@ import (
 	"testing"
 	"time"
 
+	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit/shoptest"
 )
 
-var ann = Actor{Name: "ann", Via: "console"}
+var ann = audit.Actor{Name: "ann", Via: "console"}
 
 func TestNote(t *testing.T) {
 	t.Parallel()
 	s := shoptest.Open(t)
-	log, r := New(s.Ledger), s.Refund("k", s.Charge(stripesim.Charge{}), 100)
+	log, r := audit.New(s.Ledger), s.Refund("k", s.Charge(stripesim.Charge{}), 100)
 	for _, c := range []struct {
 		key, text string
 		want      error
 	}{
-		{"k", " \r\n", ErrNoText},
-		{"k", strings.Repeat("é", MaxText+1), ErrLongText},
-		{"other", "seen", ErrNoKey},
+		{"k", " \r\n", audit.ErrNoText},
+		{"k", strings.Repeat("é", audit.MaxText+1), audit.ErrLongText},
+		{"other", "seen", audit.ErrNoKey},
 		{"k", " Paid\r\nby hand ", nil},
 		{"k", "Paid\nby hand", nil},
 	} {
@@ -35,7 +36,7 @@ func TestNote(t *testing.T) {
 		t.Fatalf("got %+v, %v", notes, err)
 	}
 	for since, want := range map[time.Time]bool{r.UpdatedAt: true, s.Now().Add(time.Second): false} {
-		if got, err := log.NotedSince(t.Context(), "k", since); got != want || err != nil {
+		if got, err := log.AcknowledgedSince(t.Context(), "k", since); got != want || err != nil {
 			t.Errorf("since %s: got %t, %v", since, got, err)
 		}
 	}
@@ -44,7 +45,7 @@ func TestNote(t *testing.T) {
 func TestPauseOf_NamesNobodyForAPauseThatWasNotRecorded(t *testing.T) {
 	t.Parallel()
 	s := shoptest.Open(t)
-	log, ledger := New(s.Ledger), s.Ledger
+	log, ledger := audit.New(s.Ledger), s.Ledger
 	status, err := log.SetPaused(t.Context(), ann, true, "a bad policy")
 	if err != nil || !status.Paused {
 		t.Fatal(status, err)
@@ -67,7 +68,7 @@ func TestPauseOf_NamesNobodyForAPauseThatWasNotRecorded(t *testing.T) {
 func TestPrune_KeepsOnlyWhatStillHasARecordOrIsRecent(t *testing.T) {
 	t.Parallel()
 	s := shoptest.Open(t)
-	log := New(s.Ledger)
+	log := audit.New(s.Ledger)
 	s.Refund("expired", s.Charge(stripesim.Charge{}), 100)
 	s.RefundInDoubt("open", s.Charge(stripesim.Charge{}), 100, stripesim.WorkNone)
 	_, err := log.SetPaused(t.Context(), ann, true, "in force")

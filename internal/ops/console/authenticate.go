@@ -119,7 +119,7 @@ func (a *authenticator) wrap(next http.Handler) http.Handler {
 }
 
 func (c *console) forOperators(next http.Handler) http.Handler {
-	denied := c.problem(http.StatusForbidden, "Only an operator can do this", "You are signed in as a viewer. Ask someone who is in CONSOLE_OPERATORS.")
+	denied := c.problem(http.StatusForbidden, "Only an operator can do this", "You are signed in as a viewer. "+c.whoCanAct())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if visitorOf(r).Operator {
 			next.ServeHTTP(w, r)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"stripe-provider/idem"
-	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit/redistest"
 	"stripe-provider/internal/testkit/shoptest"
@@ -29,22 +28,22 @@ func benchKey(n int) string {
 func benchTicket(n int) string { return fmt.Sprintf("0199e2c4-5b6a-7c8d-9e0f-%012d", n) }
 
 // fillLedger copies real records, each with ids of its own, evenly over 89 days.
-// Of 1,000, 888 succeeded, 100 were refused, 10 are pending, and 1 each is in doubt
-// and reversed. Every one has a ticket and a helpdesk's id, which costs the index most.
+// Of 1,000, 888 succeeded, 100 were refused, 2 are pending, 1 is in doubt and 9 were
+// reversed, which makes a task of over 1 in 100. Every one has a ticket and a helpdesk's id, which costs the index most.
 func fillLedger(b *testing.B, s *shoptest.Shop, keys int) {
 	b.Helper()
 	card := func() string { return s.Charge(stripesim.Charge{}) }
 	s.Sim.SetRefundStatus(s.Refund("reversed", card(), 1500).ProcessorRef, "failed")
 	shares := map[int]idem.Record{
 		888: s.Refund("succeeded", card(), 1500), 988: s.Refund("refused", card(), 9999),
-		998: s.Refund("pending", s.Charge(stripesim.Charge{RefundStatus: "pending"}), 1500),
-		999: s.RefundInDoubt("sent", card(), 1500, stripesim.WorkNone), 1000: s.Poll("reversed"),
+		990: s.Refund("pending", s.Charge(stripesim.Charge{RefundStatus: "pending"}), 1500),
+		991: s.RefundInDoubt("sent", card(), 1500, stripesim.WorkNone), 1000: s.Poll("reversed"),
 	}
 	ctx, client, stored := b.Context(), s.Ledger.Config().Redis, map[string]map[string]string{}
 	for _, r := range shares {
 		stored[r.Key] = client.HGetAll(ctx, "{shop}:op:"+r.Key).Val()
 	}
-	pipe, now, bounds := client.Pipeline(), s.Now(), []int{888, 988, 998, 999, 1000}
+	pipe, now, bounds := client.Pipeline(), s.Now(), []int{888, 988, 990, 991, 1000}
 	for n := range keys {
 		r := shares[bounds[slices.IndexFunc(bounds, func(bound int) bool { return n%1000 < bound })]]
 		at := now.Add(-89 * day / time.Duration(keys) * time.Duration(keys-n)).UnixMilli()
@@ -87,7 +86,7 @@ func BenchmarkPages(b *testing.B) {
 	empty := used()
 	fillLedger(b, s, keys)
 	filled, began := used(), time.Now()
-	finder := lookup.New(lookup.Config{Ledger: s.Ledger})
+	finder := finderOf(s)
 	if err := finder.Index(b.Context()); err != nil {
 		b.Fatal(err)
 	}
@@ -110,9 +109,23 @@ func BenchmarkPages(b *testing.B) {
 	if err := finder.Index(b.Context()); err != nil {
 		b.Fatal(err)
 	}
+	began = time.Now()
+	s.Follow()
+	adopted := time.Since(began)
+	open, err := s.Tasks.Summarize(b.Context(), 1)
+	s.Must(err)
+	b.Run("tasks", func(b *testing.B) { // each turn after the first
+		for b.Loop() {
+			s.Follow()
+		}
+		b.ReportMetric(float64(open.Total), "open-tasks")
+		b.ReportMetric(adopted.Seconds(), "first-pass-s")
+	})
 	middle, old := s.Now().Add(-45*day), benchKey(7)
 	for _, page := range []struct{ name, path, shows string }{
 		{"overview", "/", "Of the newest"},
+		{"tasks-all", "/tasks", "Newer"},
+		{"tasks-filtered", "/tasks?kind=unpaid&page=5", "Older"},
 		{"list", "/operations", "Older"},
 		{"list-by-date", "/operations?state=refused&to=" + middle.Format(time.DateOnly), "Older"},
 		{"list-deep", fmt.Sprint("/operations?key=x&before=", middle.UnixMilli()), "Newest"},

@@ -1,6 +1,6 @@
 // Package console serves the pages on which support, finance and on-call staff
 // look operations up, and act on them. It holds no rule of its own: it is HTML
-// over the packages lookup, report and audit.
+// over the packages lookup, tasks, report and audit.
 package console
 
 import (
@@ -11,9 +11,11 @@ import (
 	"strings"
 
 	"stripe-provider/idem"
+	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/ops/report"
+	"stripe-provider/internal/ops/tasks"
 )
 
 //go:embed static templates
@@ -32,6 +34,8 @@ type Config struct {
 // Services is what the console works on.
 type Services struct {
 	Finder  *lookup.Finder
+	Tasks   *tasks.Book
+	Inbox   *inbox.Inbox
 	Actions *audit.Log
 	Machine *idem.Machine // only ever asked to resolve
 	Reports report.Config
@@ -43,11 +47,18 @@ type console struct {
 	base   string // the path before every route, escaped and without a final slash
 	ledger *idem.Ledger
 	views  views
+	// operators are the names that a viewer is told to ask.
+	operators []string
 }
 
 // New returns the handler of every page.
 func New(cfg Config, services Services) http.Handler {
 	c := &console{Services: services, ledger: services.Machine.Ledger()}
+	for _, u := range cfg.Users {
+		if u.Operator {
+			c.operators = append(c.operators, u.Name)
+		}
+	}
 	sameOrigin := http.NewCrossOriginProtection()
 	sameOrigin.SetDenyHandler(c.problem(http.StatusForbidden, "Not allowed", "This form was sent from another site, so nothing was done."))
 	if cfg.URL != nil {
@@ -63,16 +74,22 @@ func (c *console) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", c.page(c.overview))
 	mux.Handle("GET /search", c.page(c.search))
+	mux.Handle("GET /tasks", c.page(c.tasks))
+	mux.Handle("GET /drift", c.page(c.drift))
+	mux.Handle("GET /handoffs", c.page(c.handoffs))
 	mux.Handle("GET /operations", c.page(c.operations))
 	mux.Handle("GET /operations/{key}", c.page(c.operation))
 	mux.Handle("GET /report", c.page(c.report))
 	mux.Handle("GET /report.csv", c.page(c.reportFile))
 	for path, a := range map[string]action{
 		"/pause": c.pause(), "/resume": c.resume(), "/operations/{key}/note": c.note(), "/operations/{key}/resolve": c.resolve(),
+		"/operations/{key}/close": c.close(), "/tasks/close": c.close(),
 	} {
 		mux.Handle("GET "+path, c.forOperators(c.confirm(a)))
 		mux.Handle("POST "+path, c.forOperators(c.carryOut(a)))
 	}
+	// A selection is too long for an address.
+	mux.Handle("POST /tasks/select", c.forOperators(http.MaxBytesHandler(c.confirm(c.close()), maxFormBytes)))
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
 	mux.Handle("GET /", c.problem(http.StatusNotFound, "No such page", "Check the address, or search for what you need."))
 	return mux
@@ -104,4 +121,30 @@ func withHeaders(next http.Handler) http.Handler {
 
 func (c *console) operationPath(key string) string {
 	return c.base + "/operations/" + url.PathEscape(key)
+}
+
+// listOf is the filtered list that r came from, as a path without the base, or "".
+func listOf(r *http.Request) string {
+	path, query, _ := strings.Cut(r.URL.Query().Get("list"), "?")
+	values, err := url.ParseQuery(query)
+	if err != nil || path != "/operations" && path != "/tasks" {
+		return ""
+	}
+	return strings.TrimSuffix(path+"?"+values.Encode(), "?")
+}
+
+// keeping is the query that takes a list along to another page.
+func keeping(list string) string {
+	if list == "" {
+		return ""
+	}
+	return "?list=" + url.QueryEscape(list)
+}
+
+// whoCanAct is for a viewer.
+func (c *console) whoCanAct() string {
+	if len(c.operators) == 0 {
+		return "Only an operator can act here, and the console has none. Ask whoever runs stripe-provider."
+	}
+	return "Only an operator can act here: ask " + strings.Join(c.operators, " or ") + "."
 }

@@ -32,12 +32,16 @@ type site struct {
 }
 
 func openSite(t testing.TB, s *shoptest.Shop, consoleURL *url.URL) site {
-	actions, stripe := audit.New(s.Ledger), s.Account.Client()
+	s.Follow()
 	return site{Shop: s, t: t, user: users[0], handler: New(Config{URL: consoleURL, Users: users}, Services{
-		Finder:  lookup.New(lookup.Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: actions, Stripe: stripe, Mapping: s.Mapping}),
-		Reports: report.Config{Ledger: s.Ledger, Stripe: stripe, Mapping: s.Mapping},
-		Actions: actions, Machine: s.Machine, Log: slog.New(slog.DiscardHandler),
+		Finder:  finderOf(s),
+		Reports: report.Config{Ledger: s.Ledger, Tasks: s.Tasks, Stripe: s.Account.Client(), Mapping: s.Mapping},
+		Tasks:   s.Tasks, Inbox: s.Inbox, Actions: s.Actions, Machine: s.Machine, Log: slog.New(slog.DiscardHandler),
 	})}
+}
+
+func finderOf(s *shoptest.Shop) *lookup.Finder {
+	return lookup.New(lookup.Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: s.Actions, Tasks: s.Tasks, Account: s.Account, Mapping: s.Mapping})
 }
 
 func (s site) send(method, path, form string, status int, shows ...string) *httptest.ResponseRecorder {
@@ -99,6 +103,9 @@ func TestPages_UnderAPathPrefix(t *testing.T) {
 	s.Refund("claimed", charge, 100)
 	s.RefundInDoubt("sent", charge, 100, stripesim.WorkNone)
 	s.Advance(time.Minute) // past the leases, and inside the send window
+	s.Refund("guarded", s.Charge(stripesim.Charge{Transfer: true}), 100)
+	s.ProcessEvents()
+	s.Follow()
 	s.Sim.ResetRequests()
 
 	seen := map[string]bool{}
@@ -116,14 +123,16 @@ func TestPages_UnderAPathPrefix(t *testing.T) {
 			t.Errorf("%s has a script", path)
 		}
 		for _, link := range links.FindAllStringSubmatch(answer.Body.String(), -1) {
-			if to := html.UnescapeString(link[2]); strings.HasPrefix(to, base+"/") {
+			if to := html.UnescapeString(link[2]); strings.HasPrefix(to, base+"/tasks/select") { // it takes only a POST
+				continue
+			} else if strings.HasPrefix(to, base+"/") {
 				queue = append(queue, to)
 			} else if link[1] != "href" || !strings.HasPrefix(to, "https://dashboard.stripe.com/test/") {
 				t.Errorf("%s links to %s", path, to)
 			}
 		}
 	}
-	for _, path := range []string{"/operations/" + url.PathEscape(oddKey) + "/note", "/operations/sent/resolve", "/operations/claimed", "/pause", "/static/console.css", "/report.csv?"} {
+	for _, path := range []string{"/operations/" + url.PathEscape(oddKey) + "/note", "/operations/sent/resolve", "/operations/claimed", "/operations/guarded/close", "/tasks?kind=refused", "/handoffs", "/pause", "/static/console.css", "/report.csv?"} {
 		if !seen[base+path] {
 			t.Errorf("no link led to %s", path)
 		}
@@ -221,7 +230,7 @@ func TestReport_PageAndDownload(t *testing.T) {
 	r := s.Refund("k", s.Charge(stripesim.Charge{}), 1550)
 	query := "?timezone=Asia/Tokyo&since=" + s.Now().Add(-day).UTC().Format(time.DateOnly)
 	s.get("/report"+query, http.StatusOK, "Refund 15.50 USD", "(Asia/Tokyo)", r.ProcessorRef)
-	file := s.send(http.MethodGet, "/report.csv"+query, "", http.StatusOK, ",15.50,USD,service_issue,succeeded,,k\r\n")
+	file := s.send(http.MethodGet, "/report.csv"+query, "", http.StatusOK, ",15.50,USD,service_issue,succeeded,,k,,\r\n")
 	if got := file.Header().Get("Content-Disposition"); !strings.HasPrefix(got, "attachment;") {
 		t.Error(got)
 	}
@@ -237,7 +246,7 @@ func TestPages_ShowWhatTheyCanInAnOutage(t *testing.T) {
 	report := "?since=" + s.Now().Add(-day).UTC().Format(time.DateOnly)
 
 	s.Sim.RevokeKey()
-	s.get("/", http.StatusOK, "Running", `not role="alert"`)
+	s.get("/", http.StatusOK, `not role="alert"`) // it asks nothing of Stripe
 	s.get("/operations/k", http.StatusOK, "Stripe could not be asked", "by our records")
 	s.get("/search?q=ann@example.com", http.StatusOK, "incomplete", "not Nothing found")
 	s.get("/report"+report, http.StatusOK, "Refunds cannot be shown", "not No refund was made", "not Download")
@@ -273,7 +282,8 @@ func TestResolve_OfAKeyThatAwaitsApprovalNeedsTheOperatorsWord(t *testing.T) {
 	s.Sim.FailNext(1, http.MethodPost, "/v1/refunds", stripesim.ApprovalRequired(http.StatusBadRequest))
 	s.Refund("k", s.Charge(stripesim.Charge{}), 100)
 	s.Advance(25 * time.Hour)
-	s.get("/", http.StatusOK, "waits for approval")
+	s.Follow()
+	s.get("/", http.StatusOK, "holding this for approval")
 	s.get("/operations/k/note", http.StatusOK, "not approval_closed")
 	s.send(http.MethodPost, "/operations/k/resolve", "reason=x", http.StatusConflict, "waits for approval", `name="approval_closed"`)
 	s.post("/operations/k/resolve", "reason=x&approval_closed=on", "Resolved as not executed", "with its approval request closed")

@@ -21,12 +21,13 @@ const pageSize = 50
 type searchPage struct {
 	lookup.Result
 	Searched bool
+	Help     string
 }
 
 func (c *console) search(r *http.Request) reply {
 	v := view{template: "search", Title: "Search", Query: strings.TrimSpace(r.URL.Query().Get("q"))}
 	result, err := c.Finder.Find(r.Context(), v.Query)
-	v.Data, v.Warnings = searchPage{result, err == nil}, result.Gaps
+	v.Data, v.Warnings = searchPage{result, err == nil, lookup.Searchable}, result.Gaps
 	return v
 }
 
@@ -34,7 +35,8 @@ type listPage struct {
 	State, From, To string // as the form holds them
 	Tabs            []tab
 	Records         []idem.Record
-	Newest, Older   string // links to other pages, if there are any
+	Emails          map[string]string // by customer
+	Newest, Older   string            // links to other pages, if there are any
 }
 
 type tab struct {
@@ -48,13 +50,24 @@ func (c *console) operations(r *http.Request) reply {
 	p := listPage{State: query.Get("state"), From: query.Get("from"), To: query.Get("to")}
 	v := view{template: "operations", Title: "Operations", Section: "operations", Data: &p}
 	filter, err := p.filter(c.Finder.Now())
+	if filter.States == nil {
+		p.State = "" // or the form would send the wrong one again
+	}
 	if err != nil {
 		v.status, v.Warnings = http.StatusBadRequest, []string{capital(err.Error()) + "."}
 		return v
 	}
+	// The page keeps its filter, so that it can be tried again.
+	unavailable := func(err error) reply {
+		v.status, v.Warnings, p.Tabs = http.StatusServiceUnavailable, []string{c.explain(r, err)}, nil
+		return v
+	}
 	counts, err := c.Finder.Count(r.Context(), filter.From, filter.To)
 	if err != nil {
-		return c.unavailable(r, err)
+		return unavailable(err)
+	}
+	if len(query) > 0 {
+		v.List = "/operations?" + query.Encode()
 	}
 	link := func(state string, more url.Values) string {
 		for name, value := range map[string]string{"state": state, "from": p.From, "to": p.To} {
@@ -78,8 +91,9 @@ func (c *console) operations(r *http.Request) reply {
 	if errors.Is(err, idem.ErrUnreadable) {
 		v.Warnings = []string{c.explain(r, err)}
 	} else if err != nil {
-		return c.unavailable(r, err)
+		return unavailable(err)
 	}
+	p.Emails = c.Finder.Emails(r.Context(), p.Records)
 	if more {
 		last := p.Records[len(p.Records)-1]
 		p.Older = link(p.State, url.Values{"before": {strconv.FormatInt(last.Since().UnixMilli(), 10)}, "key": {last.Key}})
@@ -154,7 +168,7 @@ func (c *console) operation(r *http.Request) reply {
 	}
 	s := result.Operations[0]
 	v := view{
-		template: "operation", Title: capital(s.Request()), Section: "operations", Warnings: result.Gaps,
+		template: "operation", Title: groupAmounts(capital(s.Request())), Section: "operations", Warnings: result.Gaps,
 		Data: operationPage{s, result.Events, timeline(s)},
 	}
 	did := func(action audit.Action) bool {
@@ -163,5 +177,8 @@ func (c *console) operation(r *http.Request) reply {
 	v.confirm(r, "note", did(audit.Noted), "The note was added.")
 	v.confirm(r, "resolve", did(audit.Resolved) && s.State == idem.Refused, "Resolved as not executed.")
 	v.confirm(r, "resolve", did(audit.Resolved) && s.StripeID != "", "It did run: Stripe holds its stamp, and the ledger now says so. Do not repeat it by hand.")
+	v.confirm(r, "resolve", did(audit.Resolved) && s.StripeID != "" && (s.State == idem.Refused || s.State == idem.Reversed),
+		"It did run, and its refund failed. The customer was not paid by it.")
+	v.confirm(r, "close", did(audit.Closed), "The task was closed.")
 	return v
 }

@@ -3,33 +3,47 @@ package console
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
+	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/ops/lookup"
+	"stripe-provider/internal/ops/reconcile"
 )
 
-const (
-	shownTasks    = 8
-	shownRefusals = 6
-)
+const shownRefusals = 6
 
 type overviewPage struct {
 	lookup.Overview
-	Known           bool // whether Redis answered
-	PausedBySetting bool
-	HiddenTasks     int
-	Chart           chart
+	Known bool // whether Redis answered
+	Chart chart
 }
 
-// Calm reports whether nothing needs a person.
-func (p overviewPage) Calm() bool {
-	return len(p.Tasks) == 0 && !p.MoreTasks && p.Status.Complete && !p.Status.CatchingUp && p.Reconciled.Drift == 0 && p.OpenTickets == 0 && p.PaymentAlerts == 0
+// Rebuilding reports whether requests may be waiting for the ledger.
+func (p overviewPage) Rebuilding() bool {
+	return !p.NoWrites && (!p.Status.Complete || p.Status.CatchingUp)
+}
+
+// Limited reports whether the daily limit is refusing refunds.
+func (p overviewPage) Limited() bool {
+	return p.OverLimit > 0 || slices.ContainsFunc(p.Today, lookup.DailyTotal.Spent)
+}
+
+// Failing reports whether something stops refunds that nobody chose.
+func (p overviewPage) Failing() bool { return p.NoWrites || p.Blockers != (lookup.Blockers{}) }
+
+// Blocked reports whether anything but a pause stops refunds, or some of them.
+func (p overviewPage) Blocked() bool { return p.Failing() || p.Rebuilding() || p.Limited() }
+
+// Waiting reports whether any work is listed for a person.
+func (p overviewPage) Waiting() bool {
+	return p.Tasks.Total > 0 || p.Tasks.Behind || p.Reconciled.Drift > 0 || p.OpenTickets > 0 || p.PaymentAlerts > 0
 }
 
 func (c *console) overview(r *http.Request) reply {
 	v := view{template: "overview", Title: "Overview", Section: "overview"}
 	o, err := c.Finder.Overview(r.Context())
-	p := overviewPage{Known: err == nil, PausedBySetting: c.ledger.Config().Paused}
+	p := overviewPage{Known: err == nil}
 	if err != nil {
 		v.Warnings = []string{c.explain(r, err)}
 	} else {
@@ -37,12 +51,60 @@ func (c *console) overview(r *http.Request) reply {
 		v.confirm(r, "pause", o.Status.Paused, "Paused. Nothing is sent to Stripe until someone resumes.")
 		v.confirm(r, "resume", !o.Status.Paused && !o.NoWrites, "Resumed.")
 		p.Refusals = o.Refusals[:min(len(o.Refusals), shownRefusals)]
-		if !r.URL.Query().Has("all") && len(o.Tasks) > shownTasks {
-			p.Tasks, p.HiddenTasks = o.Tasks[:shownTasks], len(o.Tasks)-shownTasks
-		}
 	}
 	v.Data = p
 	return v
+}
+
+type driftPage struct {
+	reconcile.Summary
+	Shown []reconcile.Finding
+	// Recorded says which of their keys have a page.
+	Recorded map[string]bool
+}
+
+func (c *console) drift(r *http.Request) reply {
+	var (
+		p      driftPage
+		err    error
+		ledger = c.ledger.Config()
+	)
+	if p.Summary, err = reconcile.LastRun(r.Context(), ledger.Redis, ledger.Namespace); err == nil {
+		p.Shown, err = p.Findings(r.Context(), ledger.Redis, ledger.Namespace)
+	}
+	if err != nil {
+		return c.unavailable(r, err)
+	}
+	var keys []string
+	for _, f := range p.Shown {
+		keys = append(keys, f.Key)
+	}
+	p.Recorded = c.recorded(r, keys)
+	return view{template: "drift", Title: "Drift", Section: "overview", Data: p}
+}
+
+// recorded returns those of keys that the ledger is known to hold.
+func (c *console) recorded(r *http.Request, keys []string) map[string]bool {
+	records, _ := c.ledger.Lookup(r.Context(), keys) // a row is of use without its link
+	held := map[string]bool{}
+	for _, record := range records {
+		held[record.Key] = record.State != ""
+	}
+	return held
+}
+
+type handoffsPage struct {
+	Items  []inbox.Item
+	Hidden int
+}
+
+func (c *console) handoffs(r *http.Request) reply {
+	open, err := c.Inbox.Open(r.Context())
+	if err != nil {
+		return c.unavailable(r, err)
+	}
+	shown := open.Items[:min(len(open.Items), shownRows)]
+	return view{template: "handoffs", Title: "Handoffs and payment alerts", Section: "overview", Data: handoffsPage{shown, len(open.Items) - len(shown)}}
 }
 
 // chart is stacked bars, in percentages of the plot so that it fits any width.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -21,14 +20,25 @@ const (
 type reportPage struct {
 	*report.Report // nil if the form is wrong
 	Form           report.Query
-	Months         []tab
+	Months         []monthButton
 	Shown          []report.Row
 	Download       string
+	Zones          []string
+	// Recorded says which of the shown keys have a page.
+	Recorded map[string]bool
+}
+
+type monthButton struct {
+	Name, Value string
+	Current     bool
 }
 
 func (c *console) buildReport(r *http.Request) (view, *reportPage) {
 	query, now := r.URL.Query(), c.Finder.Now()
 	p := &reportPage{Form: report.Query{Month: query.Get("month"), Since: query.Get("since"), Until: query.Get("until"), Zone: query.Get("timezone")}}
+	if p.Zones = report.Zones(); query.Has("pick") { // a month's button sends the whole form, for its time zone
+		p.Form = report.Query{Month: query.Get("pick"), Zone: p.Form.Zone}
+	}
 	v := view{template: "report", Title: "Report", Section: "report", Data: p}
 	period, err := p.Form.Period(now)
 	if err != nil {
@@ -48,13 +58,18 @@ func (c *console) report(r *http.Request) reply {
 		return v
 	}
 	p.Shown, p.Download = p.Rows[:min(len(p.Rows), shownRows)], c.base+"/report.csv?"+r.URL.Query().Encode()
+	keys := make([]string, len(p.Shown))
+	for i, row := range p.Shown {
+		keys[i] = row.Key
+	}
+	p.Recorded = c.recorded(r, keys)
 	p.Form = report.Query{Since: p.Since.Format(time.DateOnly), Until: p.Period.Last().Format(time.DateOnly), Zone: p.Timezone}
 	year, month, _ := c.Finder.Now().In(p.Period.Zone).Date()
 	for back := range time.Month(shownMonths) {
 		first := time.Date(year, month-back, 1, 0, 0, 0, 0, time.UTC)
-		p.Months = append(p.Months, tab{
+		p.Months = append(p.Months, monthButton{
 			Name:    first.Format("Jan 2006"),
-			Link:    c.base + "/report?" + url.Values{"month": {first.Format("2006-01")}, "timezone": {p.Timezone}}.Encode(),
+			Value:   first.Format("2006-01"),
 			Current: p.Form.Since == first.Format(time.DateOnly) && p.Form.Until == first.AddDate(0, 1, -1).Format(time.DateOnly),
 		})
 	}

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -16,8 +18,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/explain"
+	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/printable"
 	"stripe-provider/mapping"
@@ -36,8 +40,14 @@ func (c *console) parseViews() views {
 		"when":      explain.When,
 		"words":     explain.Words,
 		"summary":   lookup.Summarize,
-		"advice":    explain.AdviceFor,
-		"money":     mapping.FormatMoney,
+		"advice":    explain.AdviceOf,
+		"date":      lookup.Date,
+		"money":     func(m contract.Money) string { return groupAmounts(mapping.FormatMoney(m)) },
+		"grouped":   groupThousands,
+		"prose":     func(sentences string) string { return groupAmounts(printable.Lines(sentences)) },
+		"whoCanAct": c.whoCanAct,
+		"keeping":   keeping,
+		"kindName":  kindName,
 		"text":      printable.Lines, // a note cannot reverse the direction of the page's own text
 		"count":     humanize.Comma,
 		"stateName": stateName,
@@ -63,6 +73,29 @@ func stateName(s idem.State) string {
 	default:
 		return capital(string(s))
 	}
+}
+
+func kindName(k explain.Kind) string {
+	return map[explain.Kind]string{
+		explain.Stuck: "Stuck", explain.PaidTwice: "Paid twice?", explain.Unpaid: "Unpaid", explain.Refused: "Refused", explain.FollowUp: "Follow-up",
+	}[k]
+}
+
+var amountPattern = regexp.MustCompile(`\b\d{4,}(\.\d{2,3})? [A-Z]{3}\b`)
+
+// groupAmounts groups the thousands of each amount in a text of ours.
+func groupAmounts(text string) string {
+	return amountPattern.ReplaceAllStringFunc(text, groupThousands)
+}
+
+// groupThousands groups those of the number that text starts with.
+func groupThousands(text string) string {
+	rest := strings.TrimLeft(text, "0123456789")
+	n, err := strconv.ParseInt(strings.TrimSuffix(text, rest), 10, 64)
+	if err != nil {
+		return text
+	}
+	return humanize.Comma(n) + rest
 }
 
 func capital(text string) string {
@@ -101,6 +134,30 @@ type view struct {
 	Done     string // confirms the action that led here
 	Data     any
 	Visitor  visitor
+	// List is the filtered list that led here, if one did.
+	List  string
+	Pause *pause // nil if there is none
+}
+
+// pause is the one in force.
+type pause struct {
+	At        time.Time    // zero unless it is stored in Redis
+	Entry     *audit.Entry // nil unless it was recorded
+	BySetting bool
+}
+
+// readPause knows only this replica's setting if Redis does not answer.
+func (c *console) readPause(r *http.Request) *pause {
+	p := &pause{BySetting: c.ledger.Config().Paused}
+	status, err := c.ledger.Status(r.Context())
+	if err == nil && status.Paused {
+		p.At = status.PausedAt
+		p.Entry, _ = c.Actions.PauseOf(r.Context(), status) // the pause is shown even without its reason
+	}
+	if !p.BySetting && p.At.IsZero() {
+		return nil
+	}
+	return p
 }
 
 // confirm shows the confirmation that the address names, if it still holds: an
@@ -112,7 +169,10 @@ func (v *view) confirm(r *http.Request, done string, holds bool, text string) {
 }
 
 func (v view) write(c *console, w http.ResponseWriter, r *http.Request) {
-	v.Visitor = visitorOf(r)
+	v.Visitor, v.List = visitorOf(r), cmp.Or(v.List, listOf(r))
+	if v.Pause == nil {
+		v.Pause = c.readPause(r)
+	}
 	var page bytes.Buffer
 	if err := c.views[v.template].Execute(&page, v); err != nil {
 		c.Log.ErrorContext(r.Context(), "console", "cause", err.Error())
@@ -158,3 +218,6 @@ func (c *console) noSuchOperation() view {
 func (c *console) retentionDays() int { return int(c.ledger.Config().Retention / day) }
 
 const day = 24 * time.Hour
+
+// IsForm reports whether the page is an action's own.
+func (v view) IsForm() bool { return v.template == "confirm" }

@@ -31,14 +31,17 @@ func occurred(e inbox.Summary) time.Time {
 
 // About names the event's case, ticket and references, as Chargeless's panel does.
 func (e Event) About() string {
-	var parts []string
-	if e.CaseNumber != 0 {
-		parts = append(parts, fmt.Sprintf("case %d", e.CaseNumber))
+	return strings.Join(append(numbers(e.CaseNumber, e.TicketNumber), e.PublicRefs...), ", ")
+}
+
+func numbers(caseNumber, ticketNumber int64) (parts []string) {
+	if caseNumber != 0 {
+		parts = append(parts, fmt.Sprintf("case %d", caseNumber))
 	}
-	if e.TicketNumber != 0 {
-		parts = append(parts, fmt.Sprintf("ticket %d", e.TicketNumber))
+	if ticketNumber != 0 {
+		parts = append(parts, fmt.Sprintf("ticket %d", ticketNumber))
 	}
-	return strings.Join(append(parts, e.PublicRefs...), ", ")
+	return parts
 }
 
 func describeEvents(summaries []inbox.Summary) []Event {
@@ -67,7 +70,11 @@ func describeEvent(e inbox.Summary) Event {
 	case "refund.reversed":
 		return Event{e, "Chargeless recorded that " + action + " came back.", explain.CheckBeforePaying}
 	case "action.failed":
-		return Event{e, "Chargeless could not carry out " + action + " (" + code + ").", withTeam}
+		text := "Chargeless could not carry out " + action + ": " + cmp.Or(e.Failure, "it gave no cause") + "."
+		if e.Code != "" {
+			text += " The customer's reason for asking: " + code + "."
+		}
+		return Event{e, text, withTeam}
 	case "handoff.requested":
 		return Event{e, "Chargeless handed " + action + " to your team (" + code + ").", withTeam}
 	case "ticket.handed_to_team":

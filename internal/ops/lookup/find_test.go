@@ -11,7 +11,6 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/internal/explain"
-	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit/shoptest"
 )
@@ -25,7 +24,7 @@ type shop struct {
 func openShop(t *testing.T) shop {
 	t.Helper()
 	s := shoptest.Open(t)
-	return shop{s, New(Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: audit.New(s.Ledger), Stripe: s.Account.Client(), Mapping: s.Mapping}), t}
+	return shop{s, New(Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: s.Actions, Tasks: s.Tasks, Account: s.Account, Mapping: s.Mapping}), t}
 }
 
 func (s shop) find(text string) Result {
@@ -90,7 +89,7 @@ func TestFind_ByEverythingThatSupportHas(t *testing.T) {
 			t.Parallel()
 			s := openShop(t)
 			ann := s.Sim.AddCustomer(stripesim.Customer{Email: "Ann@Example.com", Created: s.Shop.Now().Add(-day)})
-			charge, sub := s.Charge(stripesim.Charge{Customer: ann}), s.Sim.AddSubscription(stripesim.Subscription{Customer: ann})
+			charge, sub := s.Charge(stripesim.Charge{Customer: ann, Metadata: map[string]string{"order_id": "ord_1042"}}), s.Sim.AddSubscription(stripesim.Subscription{Customer: ann})
 			paid := s.Refund(paidKey, charge, 1500, "ZD-9001")
 			s.Cancel(cancelKey, sub)
 			s.Refund(refusedKey, charge, 4000, "77")
@@ -136,6 +135,15 @@ func TestFind_ByEverythingThatSupportHas(t *testing.T) {
 				"48":                                nil,
 				"nobody@example.com":                nil,
 				`"or"@\`:                            nil,
+				"Ticket: 77":                        {refusedKey},
+				"(PAY–7K3F9QS)":                     {paidKey},
+				"<ann@example.com>":                 {paidKey, cancelKey, refusedKey},
+				"Email: “ann@example.com”.":         {paidKey, cancelKey, refusedKey},
+				"Case no. ４８２":                      {paidKey},
+				"ord_1042":                          {paidKey, refusedKey},
+				"Order #ORD_1042":                   {paidKey, refusedKey},
+				"ticket ord_1042":                   nil,
+				"order 482":                         nil,
 				"cus_none":                          nil,
 			} {
 				s.wantKeys(text, want...)
@@ -216,7 +224,7 @@ func TestFind_NothingFoundSaysHowFarItReaches(t *testing.T) {
 
 	s.Advance(s.Ledger.Config().Retention + day)
 	s.cfg.Mapping.GuestCharges = false
-	want("ann@example.com", "for 90 days. The report has older refunds.\n", true)
+	want("ann@example.com", "for 90 days. The report has older refunds.", true)
 	want("ann@example.com", "Checkout", false)
 }
 
@@ -232,7 +240,75 @@ func TestFind_ShowsOnlyTheNewestOfManyAndSaysSo(t *testing.T) {
 	if got := s.find(charge); !got.More || len(got.Operations) != maxStories || got.Operations[0].Key != fmt.Sprint("k", maxStories) {
 		t.Errorf("got %d, more: %t", len(got.Operations), got.More)
 	}
-	if calls := s.Sim.Requests(); len(calls) != 1 {
+	if calls := s.Sim.Requests(); len(calls) != 2 { // the charge, and its refunds
 		t.Errorf("one charge cost %d calls to Stripe", len(calls))
+	}
+}
+
+func TestFind_NamesAndLabelsEachReadingOfANumber(t *testing.T) {
+	t.Parallel()
+	s := openShop(t)
+	chargeOf := func(email string, c stripesim.Charge) string {
+		c.Customer = s.Sim.AddCustomer(stripesim.Customer{Email: email})
+		return s.Charge(c)
+	}
+	s.Refund(refusedKey, chargeOf("ann@example.com", stripesim.Charge{Transfer: true, Metadata: map[string]string{"order_id": "A-1"}}), 100)
+	s.Deliver("action.failed", `{"action":{"id":"3","type":"refund","reason_code":"duplicate","failure":"The provider refused it."},"case":{"number":484},"ticket_id":%q,"ticket":{"number":57}}`, otherTicket)
+	s.Advance(time.Minute)
+	paid := s.Refund(paidKey, chargeOf("stranger@example.com", stripesim.Charge{}), 100)
+	s.Deliver("action.executed", `{"action_id":"1","action_type":"refund","target":{"provider_id":%q},"provider_operation_id":%q,"case":{"number":57}}`, paid.Request.TargetRef, paid.ProcessorRef)
+
+	var got []string
+	for _, group := range s.find("57").Groups() {
+		for _, story := range group.Operations {
+			got = append(got, fmt.Sprint(group.Matched, ": ", story.Who(), "; ", story.About(), "; ", story.Verdict))
+		}
+	}
+	if want := []string{"case 57: stranger@example.com; case 57; yes", "ticket 57: ann@example.com; order A-1, case 484, ticket 57; no"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if text := s.printed("57"); !strings.Contains(text, "Found by ticket 57:") || !strings.Contains(text, "refund: The provider refused it. The customer's reason for asking: duplicate.") {
+		t.Errorf("got:\n%s", text)
+	}
+	if stored := s.redis.Get(t.Context(), "{shop}:tasks:of:refund:"+s.find(refusedKey).Operations[0].TargetRef).Val(); stored == "" || strings.Contains(stored, "example.com") {
+		t.Errorf("the task is stored as %q", stored)
+	}
+}
+
+func TestFind_APublicRefGivesEveryOperationOfItsPaymentAndNoOther(t *testing.T) {
+	t.Parallel()
+	const failed = `{"action":{"id":%q,"type":"refund","target_public_ref":%q},"case":{"number":1,"transaction_public_ref":"PAY-PAID"},"ticket_id":"` + ticket + `"}`
+	for name, c := range map[string]struct{ key, action string }{
+		"joined on the action": {"tenant:ticket:" + ticket + ":refund:a2", "a2"},
+		"joined on the ticket": {"tenant:ticket:" + ticket + ":refund:a2", "another-id"},
+		"under a chat's key":   {"tenant:chat:c1:refund:a2", "a2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := openShop(t)
+			refused := s.Charge(stripesim.Charge{Transfer: true})
+			paid := s.Refund(paidKey, s.Charge(stripesim.Charge{}), 100)
+			s.Refund(c.key, refused, 100)
+			s.Refund("no event yet", refused, 200)
+			s.Deliver("action.executed", `{"action_id":"1","action_type":"refund","target":{"provider_id":%q,"public_ref":"PAY-PAID"},"provider_operation_id":%q,"ticket_id":%q}`,
+				paid.Request.TargetRef, paid.ProcessorRef, ticket)
+			s.Deliver("action.failed", failed, c.action, "PAY-REFUSED")
+			s.Deliver("handoff.requested", failed, "a9", "PAY-NEVERSENT")
+			s.bury(directRead + 20)
+			s.wantKeys("PAY-REFUSED", c.key, "no event yet")
+			s.wantKeys("PAY-PAID", paidKey)
+			s.wantKeys("PAY-NEVERSENT")
+		})
+	}
+}
+
+func TestFind_NothingFoundSaysThatTheCustomerExists(t *testing.T) {
+	t.Parallel()
+	s := openShop(t)
+	s.Sim.AddCustomer(stripesim.Customer{Email: "ann@example.com"})
+	for email, exists := range map[string]bool{"ann@example.com": true, "bob@example.com": false} {
+		if got := s.printed(email); !strings.Contains(got, Searchable) || strings.Contains(got, "Stripe has this customer") != exists {
+			t.Errorf("%s:\n%s", email, got)
+		}
 	}
 }

@@ -1,6 +1,6 @@
 // Package lookup finds operations and events by what a person has in hand, and
 // tells each operation's story in plain words. It reads the ledger, the events
-// and Stripe, and writes only its own index.
+// and Stripe, and itself writes only its index.
 package lookup
 
 import (
@@ -11,8 +11,10 @@ import (
 	"stripe-provider/idem"
 	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/mapping"
+	"stripe-provider/stripeadapter"
 )
 
 const day = 24 * time.Hour
@@ -22,7 +24,8 @@ type Config struct {
 	Ledger    *idem.Ledger
 	Inbox     *inbox.Inbox
 	Actions   *audit.Log
-	Stripe    *stripeapi.Client
+	Tasks     *tasks.Book
+	Account   *stripeadapter.Account
 	Mapping   mapping.Options
 	Dashboard Dashboard
 }
@@ -35,12 +38,13 @@ type Finder struct {
 	ledger    *idem.Ledger
 	inbox     *inbox.Inbox
 	actions   *audit.Log
+	stripe    *stripeapi.Client
 }
 
 // New returns a Finder. It does not connect.
 func New(cfg Config) *Finder {
 	ledgerCfg := cfg.Ledger.Config()
-	return &Finder{cfg: cfg, ledgerCfg: ledgerCfg, redis: ledgerCfg.Redis, ledger: cfg.Ledger, inbox: cfg.Inbox, actions: cfg.Actions}
+	return &Finder{cfg: cfg, ledgerCfg: ledgerCfg, redis: ledgerCfg.Redis, ledger: cfg.Ledger, inbox: cfg.Inbox, actions: cfg.Actions, stripe: cfg.Account.Client()}
 }
 
 // Now is the time by the ledger's clock.

@@ -15,14 +15,14 @@ import (
 	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/reconcile"
+	"stripe-provider/internal/ops/tasks"
 )
 
 const (
 	chartDays = 30
 	// RefusalSample is how many of the newest refusals an Overview counts.
 	RefusalSample = 500
-	// maxTasks bounds the keys of each kind that are checked for needing a person.
-	maxTasks = 100
+	shownTasks    = 8
 )
 
 // Overview is the ledger at a glance.
@@ -30,11 +30,11 @@ type Overview struct {
 	Status idem.Status
 	// NoWrites means that Redis answers reads only. Status is then not known.
 	NoWrites bool
-	// Pause is who paused, and why. It is nil unless the pause in force was recorded.
-	Pause *audit.Entry
+	Blockers Blockers
+	// OverLimit is how many refunds the daily limit has refused today.
+	OverLimit int
 
-	Tasks     []Task
-	MoreTasks bool
+	Tasks tasks.Summary
 	// Reconciled is the last reconciliation.
 	Reconciled reconcile.Summary
 	// OpenTickets are with the merchant's team; PaymentAlerts are unresolved.
@@ -47,16 +47,15 @@ type Overview struct {
 	Actions  []audit.Entry
 }
 
-// Task is an operation that needs a person.
-type Task struct {
-	idem.Record
-	explain.Explanation
-}
-
 // DailyTotal is what counts against a currency's daily limit.
 type DailyTotal struct {
 	Refunded contract.Money
 	Limit    *contract.Money // nil if there is none
+}
+
+// Spent reports whether the limit allows no more today.
+func (t DailyTotal) Spent() bool {
+	return t.Limit != nil && t.Refunded.AmountMinor > 0 && t.Refunded.AmountMinor >= t.Limit.AmountMinor
 }
 
 // Day is the outcomes of one UTC day.
@@ -65,7 +64,7 @@ type Day struct {
 	Succeeded, Refused, Reversed int64
 }
 
-// RefusalCount is how often one code was given.
+// RefusalCount is how often one cause was given.
 type RefusalCount struct {
 	Code  contract.Code
 	Count int
@@ -81,10 +80,15 @@ func (f *Finder) Overview(ctx context.Context) (o Overview, err error) {
 	o.Status, err = f.ledger.Status(ctx)
 	o.NoWrites = err != nil // or Redis has just gone, and the next read fails
 	o.Refusals, o.Refused = countRefusals(refused), len(refused)
-	if o.Tasks, o.MoreTasks, err = f.tasks(ctx, refused); err != nil {
+	for _, r := range refused {
+		if r.Refusal.Code == contract.DailyLimit && dayNumber(r.UpdatedAt) == dayNumber(f.Now()) {
+			o.OverLimit++
+		}
+	}
+	if o.Blockers, err = f.blockers(ctx); err != nil {
 		return o, err
 	}
-	if o.Pause, err = f.actions.PauseOf(ctx, o.Status); err != nil {
+	if o.Tasks, err = f.cfg.Tasks.Summarize(ctx, shownTasks); err != nil {
 		return o, err
 	}
 	if o.Reconciled, err = reconcile.LastRun(ctx, f.redis, f.ledgerCfg.Namespace); err != nil {
@@ -103,57 +107,16 @@ func (f *Finder) Overview(ctx context.Context) (o Overview, err error) {
 	return o, err
 }
 
-// tasks lists the stuck keys, then the refunds that have not reached their
-// customers. A note takes one of those off the list: someone has seen to it.
-func (f *Finder) tasks(ctx context.Context, refused []idem.Record) (tasks []Task, more bool, err error) {
-	now := f.Now()
-	var candidates []idem.Record
-	for _, filter := range []Filter{
-		{States: []idem.State{idem.Sent}},
-		{States: []idem.State{idem.Reversed}, From: now.Add(-chartDays * day)},
-		// In two parts, so that many refunds to banks, which may take two weeks, hide no older one.
-		{States: []idem.State{idem.Pending}, To: now.Add(-14 * day)},
-		{States: []idem.State{idem.Pending}, From: now.Add(-14*day + time.Millisecond), To: now.Add(-day)},
-	} {
-		filter.Limit = maxTasks
-		records, left, err := f.List(ctx, filter)
-		if err != nil && !errors.Is(err, idem.ErrUnreadable) {
-			return nil, false, err
-		}
-		candidates, more = append(candidates, records...), more || left
-	}
-	for _, r := range append(candidates, refused...) {
-		facts := explain.Facts{Record: r, Now: now}
-		if !explain.Operation(facts).NeedsPerson() || !r.State.Open() && now.Sub(r.UpdatedAt) >= chartDays*day {
-			continue
-		}
-		actions, err := f.actions.Of(ctx, r.Key)
-		if err != nil {
-			return nil, false, err
-		}
-		facts.NotedAt = audit.LastNote(actions)
-		e := explain.Operation(facts)
-		if !e.NeedsPerson() {
-			continue
-		}
-		if len(tasks) == maxTasks {
-			return tasks, true, nil
-		}
-		tasks = append(tasks, Task{r, e})
-	}
-	return tasks, more, nil
-}
-
-func countRefusals(refused []idem.Record) []RefusalCount {
-	counts := map[contract.Code]int{}
+func countRefusals(refused []idem.Record) (commonest []RefusalCount) {
 	for _, r := range refused {
-		counts[r.Refusal.Code]++
+		advice := explain.AdviceOf(r)
+		i := slices.IndexFunc(commonest, func(c RefusalCount) bool { return c.Code == r.Refusal.Code && c.Advice == advice })
+		if i < 0 {
+			i, commonest = len(commonest), append(commonest, RefusalCount{Code: r.Refusal.Code, Advice: advice})
+		}
+		commonest[i].Count++
 	}
-	var commonest []RefusalCount
-	for code, n := range counts {
-		commonest = append(commonest, RefusalCount{code, n, explain.AdviceFor(code)})
-	}
-	slices.SortFunc(commonest, func(a, b RefusalCount) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Code, b.Code)) })
+	slices.SortStableFunc(commonest, func(a, b RefusalCount) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Code, b.Code)) })
 	return commonest
 }
 

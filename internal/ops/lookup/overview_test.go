@@ -3,6 +3,7 @@ package lookup
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/internal/stripesim"
 )
 
@@ -25,7 +27,7 @@ func (s shop) overview() Overview {
 // toNoon keeps a test's steps inside one UTC day.
 func (s shop) toNoon() { s.Advance(s.Shop.Now().Truncate(day).Add(36 * time.Hour).Sub(s.Shop.Now())) }
 
-func TestOverview_ListsWhatNeedsAPersonUntilItHasANote(t *testing.T) {
+func TestOverview_ListsWhatNeedsAPersonWhateverNotesItHas(t *testing.T) {
 	t.Parallel()
 	s := openShop(t)
 	slow := stripesim.Charge{RefundStatus: "pending"}
@@ -35,35 +37,68 @@ func TestOverview_ListsWhatNeedsAPersonUntilItHasANote(t *testing.T) {
 	s.Refund("bank", s.Charge(stripesim.Charge{Method: "sepa_debit", Currency: "eur", RefundStatus: "pending"}), 100)
 	s.RefundInDoubt("stuck", s.Charge(stripesim.Charge{}), 100, stripesim.WorkNone)
 	failing := []idem.Record{s.Refund("reversed", s.Charge(stripesim.Charge{}), 100), s.Refund("failed", s.Charge(slow), 100)}
-	note := func(keys ...string) {
-		for _, key := range keys {
-			if err := s.actions.Note(t.Context(), audit.Actor{}, key, "seen"); err != nil {
-				t.Fatal(err)
-			}
-		}
-	}
-	note("reversed") // too early to count
 	s.Advance(2 * day)
 	for _, r := range failing {
+		s.Advance(time.Minute)
 		s.Sim.SetRefundStatus(r.ProcessorRef, "failed")
 		s.Poll(r.Key)
 	}
+	s.Advance(time.Minute)
 	s.RefundInDoubt("just sent", s.Charge(stripesim.Charge{}), 100, stripesim.WorkNone)
 	want := func(keys ...string) {
 		t.Helper()
+		s.Follow()
 		var got []string
-		for _, task := range s.overview().Tasks {
+		for _, task := range s.overview().Tasks.Oldest {
 			got = append(got, task.Key)
 		}
 		if !slices.Equal(got, keys) {
 			t.Errorf("got %q, want %q", got, keys)
 		}
 	}
-	want("stuck", "reversed", "slow card", "failed")
-	note("stuck", "reversed", "slow card", "failed")
-	want("stuck")
-	s.Advance(13 * day)
-	want("just sent", "stuck", "bank")
+	want("stuck", "slow card", "reversed", "failed")
+	for _, key := range []string{"stuck", "reversed", "slow card", "failed"} {
+		s.Must(s.actions.Note(t.Context(), audit.Actor{}, key, "looking into it"))
+	}
+	s.Advance(40 * day)
+	want("stuck", "slow card", "reversed", "failed", "just sent", "bank")
+}
+
+func TestTasks_ChecksWhatItShowsAtStripe(t *testing.T) {
+	t.Parallel()
+	s := openShop(t)
+	var charges []string
+	for i := range 4 {
+		s.Advance(time.Minute)
+		charges = append(charges, s.Charge(stripesim.Charge{Transfer: true}))
+		s.Refund(fmt.Sprint("k", i), charges[i], 100)
+	}
+	s.Follow()
+	s.Sim.AddRefund(stripesim.Refund{Charge: charges[0], Amount: 100})
+	s.Sim.AddRefund(stripesim.Refund{Charge: charges[1], Amount: 30})
+	list, err := s.Finder.Tasks(t.Context(), tasks.Filter{}, 2)
+	s.Must(err)
+	var text strings.Builder
+	s.Must(list.WriteText(&text))
+	if len(list.Tasks) != 2 || list.Tasks[0].Key != "k1" || list.Tasks[1].Key != "k2" || len(list.Gaps) > 0 {
+		t.Errorf("got %+v", list)
+	}
+	for _, want := range []string{"Refund 0.70 USD by hand", "the oldest 2 of 3 open tasks", "Owed: 2.70 USD"} {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("want %q in:\n%s", want, &text)
+		}
+	}
+}
+
+func TestDate_OfARestoredRecordIsItsOwn(t *testing.T) {
+	t.Parallel()
+	s := openShop(t)
+	made := s.Refund("k", s.Charge(stripesim.Charge{}), 100).UpdatedAt
+	s.Advance(5 * day)
+	s.Wipe()
+	if got := Date(s.Poll("k")); got.Sub(made).Abs() > time.Minute {
+		t.Errorf("it is dated %s, and was made at %s", got, made)
+	}
 }
 
 func TestOverview_CountsTodayAndTheRefusals(t *testing.T) {

@@ -10,12 +10,19 @@ import (
 	"stripe-provider/internal/stripeapi"
 )
 
+// Searchable says what Find takes.
+const Searchable = "You can search for a customer's email, a ticket, case or order number, a PAY- or SUB- reference, " +
+	"the id of a charge, refund, subscription or customer, or an idempotency key."
+
 // eventTerm matches the terms that only events have.
 var eventTerm = regexp.MustCompile(`^(pay-|sub-|(case|ticket)?\d+$)`)
 
 // reach says what the sources could not have held, for a text that found nothing.
-func (s *search) reach(text string) []string {
-	lines := []string{s.ledgerReach() + " The report has older refunds."}
+func (s *search) reach(text string, customerExists bool) (lines []string) {
+	if customerExists {
+		lines = append(lines, "Stripe has this customer, and no refund or cancellation of theirs is in the ledger.")
+	}
+	lines = append(lines, Searchable, s.ledgerReach()+" The report has older refunds. Refunds by hand are only in Stripe.")
 	if eventTerm.MatchString(string(termOf(text))) {
 		lines = append(lines, "A case or ticket number, or a PAY- or SUB- reference, is found only through Chargeless's events. "+s.eventsReach())
 	}

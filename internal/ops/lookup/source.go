@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/inbox"
 )
@@ -39,13 +41,6 @@ func termsOf(texts ...string) []term {
 	return terms
 }
 
-// TicketID returns the id of the ticket inside a key, or "" if it has none.
-func TicketID(key string) string {
-	_, rest, _ := strings.Cut(key, ":ticket:")
-	id, _, _ := strings.Cut(rest, ":")
-	return id
-}
-
 // item is a record or an event.
 type item struct {
 	at     time.Time // by which its source lists it
@@ -55,13 +50,15 @@ type item struct {
 }
 
 func recordItem(r idem.Record) item {
-	return item{at: r.Since(), record: r, terms: termsOf(r.ProcessorRef, r.Request.TargetRef, TicketID(r.Key), r.ExternalTicket)}
+	// A chat's key has only its action in common with an event.
+	joinsEvents := cmp.Or(contract.TicketOfKey(r.Key), contract.ActionOfKey(r.Key))
+	return item{at: r.Since(), record: r, terms: termsOf(r.ProcessorRef, r.Request.TargetRef, joinsEvents, r.ExternalTicket)}
 }
 
 func eventItem(e inbox.Summary) item {
 	ids := []string{
 		numbered("case", e.CaseNumber), numbered("ticket", e.TicketNumber),
-		e.TicketID, e.ExternalTicket, e.ProviderID, e.ProviderOperationID,
+		e.TicketID, e.ExternalTicket, e.ProviderID, e.ProviderOperationID, e.ActionID,
 	}
 	return item{at: e.ReceivedAt, event: e, terms: termsOf(append(ids, e.PublicRefs...)...)}
 }
@@ -92,12 +89,9 @@ var (
 	eventSources = []source{{group: 'e'}}
 )
 
-func (s source) name() string {
-	if s.state == "" {
-		return "events"
-	}
-	return string(s.state)
-}
+// name is that of s's cursor. Its number rises when items get a new term, so that
+// the old ones are indexed again, and an earlier release keeps its own cursor.
+func (s source) name() string { return cmp.Or(string(s.state), "events") + ":2" }
 
 // items yields the items of s between from and to, both included, newest first.
 // It goes on past idem.ErrUnreadable, and stops at any other error.

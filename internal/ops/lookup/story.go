@@ -2,18 +2,26 @@ package lookup
 
 import (
 	"cmp"
+	"context"
+	"strings"
 	"time"
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/tasks"
 )
 
 // Story is an operation in plain words, with all that belongs to it.
 type Story struct {
 	Summary
-	TicketID string `json:"ticket_id,omitempty"`
+	tasks.Party
+	TicketID     string `json:"ticket_id,omitempty"`
+	CaseNumber   int64  `json:"case_number,omitempty"`
+	TicketNumber int64  `json:"ticket_number,omitempty"`
+	// Matched says why a search found it, as in "ticket 57".
+	Matched string `json:"matched,omitempty"`
 	explain.Explanation
 	Checked bool `json:"checked_at_stripe"`
 
@@ -56,24 +64,74 @@ func (s Summary) Request() string {
 	return explain.Request(contract.Mutation{Kind: s.Operation, Amount: s.Amount, AtPeriodEnd: s.AtPeriodEnd})
 }
 
-// Headline is the verdict as a sentence.
-func (s Story) Headline() string { return explain.Headline(s.Operation, s.Verdict) }
-
-// tell writes r's story. at is what Stripe holds now, as far as it could be read.
-func (f *Finder) tell(r idem.Record, at target, actions []audit.Entry) Story {
-	s := Story{
-		Summary: Summarize(r), TicketID: TicketID(r.Key), Checked: at.Target != nil,
-		Explanation: explain.Operation(explain.Facts{Record: r, Target: at.Target, NotedAt: audit.LastNote(actions), Now: f.Now()}),
-		Actions:     append([]audit.Entry{}, actions...), FollowUps: explain.FollowUpsDue(r), Steps: r.Steps,
+// Date is when r arrived while it is open, and when it ended afterwards. The ledger
+// lists a restored record by its rebuild, which is no date of the operation's own.
+func Date(r idem.Record) time.Time {
+	switch {
+	case !r.Restored() || r.State.Open():
+		return r.Since()
+	case r.State == idem.Reversed:
+		return r.ReversedAt.UTC()
+	case len(r.Steps) == 1:
+		return r.ReceivedAt
+	default:
+		return r.UpdatedAt
 	}
-	if !s.Checked && r.ProcessorRef != "" {
+}
+
+// About names the order, the case and the ticket, as far as they are known.
+func (s Story) About() string {
+	var parts []string
+	if s.Order != "" {
+		parts = append(parts, "order "+s.Order)
+	}
+	parts = append(parts, numbers(s.CaseNumber, s.TicketNumber)...)
+	if s.ExternalTicket != "" {
+		parts = append(parts, "helpdesk ticket "+s.ExternalTicket)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Who names the customer. It is empty if they are not known.
+func (s Story) Who() string { return cmp.Or(s.Email, s.Customer) }
+
+// stories tells each record's story from the present facts.
+func (s *search) stories(ctx context.Context, records []idem.Record, budget time.Duration) []Story {
+	stories := make([]Story, len(records))
+	for i, told := range s.cfg.Tasks.Check(ctx, records, budget) {
+		if told.StripeErr != nil {
+			s.lacksStripe("the present state of a charge or subscription", told.StripeErr)
+		}
+		actions, err := s.actions.Of(ctx, told.Record.Key)
+		if err != nil || told.StoreErr != nil {
+			s.lacks("Notes and closed tasks could not be read.")
+		}
+		stories[i] = s.tell(told, actions)
+		events, err := s.eventsOf(ctx, told.Record)
+		if err != nil {
+			s.lacks(gapRedis)
+		}
+		for _, e := range events {
+			stories[i].CaseNumber, stories[i].TicketNumber = cmp.Or(stories[i].CaseNumber, e.CaseNumber), cmp.Or(stories[i].TicketNumber, e.TicketNumber)
+		}
+	}
+	return stories
+}
+
+func (f *Finder) tell(told tasks.Told, actions []audit.Entry) Story {
+	r := told.Record
+	s := Story{
+		Summary: Summarize(r), Party: told.Party, TicketID: contract.TicketOfKey(r.Key), Explanation: told.Explanation, Checked: told.Checked,
+		Actions: append([]audit.Entry{}, actions...), FollowUps: explain.FollowUpsDue(r), Steps: r.Steps,
+	}
+	if !s.Checked && (r.ProcessorRef != "" || r.State == idem.Refused) {
 		s.Now += " This is by our records: Stripe could not be asked whether that has changed."
 	}
 	var lastRequest string
 	for _, step := range r.Steps {
 		lastRequest = cmp.Or(step.RequestID, lastRequest)
 	}
-	s.Links = f.cfg.Dashboard.links(r.Request.TargetRef, at.customer, lastRequest)
+	s.Links = f.cfg.Dashboard.links(r.Request.TargetRef, s.Customer, lastRequest)
 	for _, followUp := range s.FollowUps {
 		s.Links = append(s.Links, f.cfg.Dashboard.links(followUp.Invoice)...)
 	}

@@ -8,6 +8,7 @@ import (
 	"stripe-provider/idem"
 	"stripe-provider/internal/explain"
 	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/internal/stripesim"
 )
 
@@ -32,7 +33,7 @@ func TestStory(t *testing.T) {
 		}, explain.NotYet, "waiting for the customer"},
 		"failed before the ledger knows": {func(key string) {
 			s.Sim.SetRefundStatus(s.Refund(key, card(), 100).ProcessorRef, "failed")
-		}, explain.No, "pay the customer another way"},
+		}, explain.No, "Pay the customer 1.00 USD another way"},
 		"reversed": {func(key string) {
 			s.Sim.SetRefundStatus(s.Refund(key, card(), 100).ProcessorRef, "failed")
 			s.Poll(key)
@@ -41,7 +42,7 @@ func TestStory(t *testing.T) {
 			charge := card()
 			s.Sim.AddRefund(stripesim.Refund{Charge: charge})
 			s.Refund(key, charge, 100)
-		}, explain.No, "Other refunds of this charge: 49.99 USD"},
+		}, explain.Yes, "49.99 USD was refunded by hand on"},
 		"refused by a guard": {func(key string) { s.Refund(key, s.Charge(stripesim.Charge{Transfer: true}), 100) }, explain.No, "Related setting: CONNECT_REFUNDS"},
 		"in doubt": {func(key string) {
 			s.RefundInDoubt(key, card(), 100, stripesim.WorkNone)
@@ -64,7 +65,7 @@ func TestStory(t *testing.T) {
 			s.Sim.CancelSubscription(sub, false)
 			s.Cancel(key, sub)
 		}, explain.Yes, "cancelled in another way"},
-		"no such subscription": {func(key string) { s.Cancel(key, "sub_none") }, explain.Unknown, "Stripe shows no such subscription"},
+		"no such subscription": {func(key string) { s.Cancel(key, "sub_none") }, explain.No, "Stripe shows no such subscription"},
 	} {
 		c.play(key)
 		s.Sim.ResetRequests()
@@ -87,7 +88,7 @@ func TestStory_TakesNoReleaseOfAHoldForARefund(t *testing.T) {
 	s := openShop(t)
 	s.Refund("partial", s.Charge(stripesim.Charge{Amount: 5000, AmountCaptured: 3000}), 100)
 	s.Refund("released", s.Charge(stripesim.Charge{Capture: stripesim.Released}), 100)
-	for key, want := range map[string]explain.Verdict{"partial": explain.Yes, "released": explain.No} {
+	for key, want := range map[string]explain.Verdict{"partial": explain.Yes, "released": explain.Yes} {
 		if got := s.find(key).Operations[0]; got.Verdict != want || !got.Checked || strings.Contains(got.Now, "Other refunds") {
 			t.Errorf("got %+v", got)
 		}
@@ -133,7 +134,7 @@ func TestDashboard_Link(t *testing.T) {
 func TestStory_LinksTheInvoiceOfAFollowUp(t *testing.T) {
 	t.Parallel()
 	r := idem.Record{State: idem.Succeeded, ProcessorRef: "re_1", FollowUps: []idem.FollowUp{{Kind: idem.CreditNote, Invoice: "in_1"}}}
-	if s := openShop(t).tell(r, target{}, nil); len(s.FollowUps) != 1 || s.Links[0].Label != "Invoice" {
+	if s := openShop(t).tell(tasks.Told{Record: r}, nil); len(s.FollowUps) != 1 || s.Links[0].Label != "Invoice" {
 		t.Errorf("got %+v", s)
 	}
 }

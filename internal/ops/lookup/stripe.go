@@ -1,7 +1,6 @@
 package lookup
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/idem"
-	"stripe-provider/internal/explain"
 	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/mapping"
@@ -31,68 +29,6 @@ func (s *search) lacksStripe(what string, err error) {
 	s.lacks("Stripe could not be asked for " + what + " (" + mapping.Classify(err).Cause + ").")
 }
 
-// target is a charge's refunds, or a subscription, as Stripe holds it now.
-type target struct {
-	*explain.Target // nil if it could not be read
-	customer        string
-}
-
-// stories tells each record's story, with one call to Stripe for each target.
-func (s *search) stories(ctx context.Context, records []idem.Record) []Story {
-	var requests []contract.Mutation
-	place := map[string]int{}
-	for _, r := range records {
-		if _, known := place[r.Request.TargetRef]; !known {
-			place[r.Request.TargetRef], requests = len(requests), append(requests, r.Request)
-		}
-	}
-	calls, cancel := context.WithTimeout(ctx, stripeBudget)
-	defer cancel()
-	targets, failures := make([]target, len(requests)), make([]error, len(requests))
-	bug := parallel.ForEach(calls, requests, func(ctx context.Context, i int, request contract.Mutation) error {
-		targets[i], failures[i] = s.readTarget(ctx, request)
-		return nil // one failure is no reason to give up the others
-	})
-	if err := cmp.Or(append(failures, bug)...); err != nil {
-		s.lacksStripe("the present state of a charge or subscription", err)
-	}
-
-	stories := make([]Story, len(records))
-	for i, r := range records {
-		actions, err := s.actions.Of(ctx, r.Key)
-		if err != nil {
-			s.lacks("Notes could not be read.")
-		}
-		stories[i] = s.tell(r, targets[place[r.Request.TargetRef]], actions)
-	}
-	return stories
-}
-
-func (f *Finder) readTarget(ctx context.Context, request contract.Mutation) (target, error) {
-	if request.Kind == contract.KindCancel {
-		s, err := stripeapi.Retrieve(ctx, f.cfg.Stripe, stripeapi.Subscription, request.TargetRef)
-		if stripeapi.IgnoreNotFound(err) != nil {
-			return target{}, err
-		}
-		t := target{Target: explain.SubscriptionTarget(s)}
-		if s != nil && s.Customer != nil {
-			t.customer = s.Customer.ID
-		}
-		return t, nil
-	}
-	if !stripeapi.Charge.MatchesID(request.TargetRef) {
-		return target{Target: explain.Charge(nil)}, nil
-	}
-	refunds, err := f.cfg.Stripe.Refunds(request.TargetRef, "data.charge").All(ctx, stripeapi.Span{})
-	if ignoreMissing(err) != nil {
-		return target{}, err
-	}
-	if len(refunds) > 0 && refunds[0].Charge != nil {
-		refunds = mapping.RealRefunds(refunds[0].Charge, refunds)
-	}
-	return target{Target: explain.Charge(refunds)}, nil
-}
-
 // ignoreMissing drops Stripe's objection to a list's filter that names nothing.
 func ignoreMissing(err error) error {
 	if stripeapi.HasVerdict(err, mapping.Missing) {
@@ -101,21 +37,21 @@ func ignoreMissing(err error) error {
 	return stripeapi.IgnoreInvalidEmail(err)
 }
 
-// askStripe returns the charges and subscriptions of a text that only Stripe
-// knows, and the customers behind an email. Other text costs no call.
+// askStripe returns the charges and subscriptions of an email, a customer or a
+// PaymentIntent, and the customers whom Stripe has by that text. Other text costs no call.
 func (s *search) askStripe(ctx context.Context, text string) (customers, targets []string) {
-	ctx, cancel := context.WithTimeout(ctx, stripeBudget)
-	defer cancel()
 	switch charge, guest := s.cfg.Mapping.GuestCharge(text); {
 	case strings.Contains(text, "@"):
 		customers = s.customersByEmail(ctx, text)
 		return customers[:min(len(customers), maxCustomers)], append(s.guestCharges(ctx, text), s.targetsOf(ctx, customers)...)
 	case stripeapi.Customer.MatchesID(text):
-		return nil, s.targetsOf(ctx, []string{text})
+		if targets = s.targetsOf(ctx, []string{text}); len(targets) > 0 {
+			return []string{text}, targets
+		}
 	case guest:
 		return nil, append(s.guestCharges(ctx, s.guestEmail(ctx, charge)), charge)
 	case stripeapi.PaymentIntent.MatchesID(text): // which is what the Dashboard shows of a payment
-		intent, err := stripeapi.Retrieve(ctx, s.cfg.Stripe, stripeapi.PaymentIntent, text)
+		intent, err := stripeapi.Retrieve(ctx, s.stripe, stripeapi.PaymentIntent, text)
 		if stripeapi.IgnoreNotFound(err) != nil {
 			s.lacksStripe("the payment", err)
 		}
@@ -126,13 +62,50 @@ func (s *search) askStripe(ctx context.Context, text string) (customers, targets
 	return nil, nil
 }
 
+func (s *search) chargesOfOrder(ctx context.Context, order string) []string {
+	charges, err := s.cfg.Account.ChargesOfOrder(ctx, order, s.Now())
+	if err != nil {
+		s.lacksStripe("the payments with this order number", err)
+	}
+	return charges
+}
+
+// emailBudget is short, since a list is of use without the addresses.
+const emailBudget = 2 * time.Second
+
+// Emails returns the addresses of the customers of records, as far as Stripe gives
+// them in time.
+func (f *Finder) Emails(ctx context.Context, records []idem.Record) map[string]string {
+	ctx, cancel := context.WithTimeout(ctx, emailBudget)
+	defer cancel()
+	var ids []string
+	for _, r := range records {
+		if r.Customer != "" && !slices.Contains(ids, r.Customer) {
+			ids = append(ids, r.Customer)
+		}
+	}
+	found := make([]string, len(ids))
+	_ = parallel.ForEach(ctx, ids, func(ctx context.Context, i int, id string) error {
+		c, err := stripeapi.Retrieve(ctx, f.stripe, stripeapi.Customer, id)
+		if err == nil {
+			found[i] = c.Email
+		}
+		return stripeapi.IgnoreNotFound(err)
+	})
+	emails := map[string]string{}
+	for i, id := range ids {
+		emails[id] = found[i]
+	}
+	return emails
+}
+
 // targetsOf returns the ids of customers' charges and subscriptions.
 func (s *search) targetsOf(ctx context.Context, customers []string) (targets []string) {
 	if len(customers) > maxCustomers {
 		customers, s.more = customers[:maxCustomers], true
 	}
 	for _, id := range customers {
-		charges, more, err := s.cfg.Stripe.Charges(id).UpTo(ctx, stripeapi.Span{}, maxCharges)
+		charges, more, err := s.stripe.Charges(id).UpTo(ctx, stripeapi.Span{}, maxCharges)
 		s.more = s.more || more
 		if ignoreMissing(err) != nil {
 			s.lacksStripe("the customer's charges", err)
@@ -140,7 +113,7 @@ func (s *search) targetsOf(ctx context.Context, customers []string) (targets []s
 		for _, c := range charges {
 			targets = append(targets, c.ID)
 		}
-		subscriptions, more, err := s.cfg.Stripe.Subscriptions(id).UpTo(ctx, stripeapi.Span{}, stripeapi.PageSize)
+		subscriptions, more, err := s.stripe.Subscriptions(id).UpTo(ctx, stripeapi.Span{}, stripeapi.PageSize)
 		s.more = s.more || more
 		if ignoreMissing(err) != nil {
 			s.lacksStripe("the customer's subscriptions", err)
@@ -153,7 +126,7 @@ func (s *search) targetsOf(ctx context.Context, customers []string) (targets []s
 }
 
 func (s *search) customersByEmail(ctx context.Context, email string) (ids []string) {
-	for _, read := range s.cfg.Stripe.CustomersByEmail(email, s.Now()) {
+	for _, read := range s.stripe.CustomersByEmail(email, s.Now()) {
 		customers, _, err := read(ctx)
 		if err != nil {
 			s.lacksStripe("the customers with this email", err)
@@ -164,7 +137,7 @@ func (s *search) customersByEmail(ctx context.Context, email string) (ids []stri
 			}
 		}
 	}
-	if s.cfg.Stripe.SearchRefused() {
+	if s.stripe.SearchRefused() {
 		s.lacks("This Stripe account has no Search, so an email saved in other capitals may be missed.")
 	}
 	return ids
@@ -176,7 +149,7 @@ func (s *search) guestCharges(ctx context.Context, email string) (ids []string) 
 		return nil
 	}
 	for _, spelling := range stripeapi.Spellings(email) {
-		sessions, more, err := s.cfg.Stripe.CheckoutSessions(spelling).UpTo(ctx, stripeapi.Span{}, maxCharges)
+		sessions, more, err := s.stripe.CheckoutSessions(spelling).UpTo(ctx, stripeapi.Span{}, maxCharges)
 		s.more = s.more || more
 		if ignoreMissing(err) != nil {
 			s.lacksStripe("guests' payments", err)
@@ -196,9 +169,9 @@ func (s *search) guestEmail(ctx context.Context, id string) string {
 		return ""
 	}
 	var sessions []*stripe.CheckoutSession
-	charge, err := stripeapi.Retrieve(ctx, s.cfg.Stripe, stripeapi.Charge, id)
+	charge, err := stripeapi.Retrieve(ctx, s.stripe, stripeapi.Charge, id)
 	if err == nil && charge.PaymentIntent != nil {
-		sessions, err = s.cfg.Stripe.SessionsOfPayment(charge.PaymentIntent.ID).All(ctx, stripeapi.Span{})
+		sessions, err = s.stripe.SessionsOfPayment(charge.PaymentIntent.ID).All(ctx, stripeapi.Span{})
 	}
 	if stripeapi.IgnoreNotFound(err) != nil {
 		s.lacksStripe("the guest's other payments", err)

@@ -3,6 +3,8 @@ package reconcile
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -27,12 +29,40 @@ func LastRun(ctx context.Context, client redis.UniversalClient, namespace string
 	return s, err
 }
 
+const maxStoredDrift = 200
+
+// storedDrift has its run's time, since version 0.2.0 replaces only the Summary.
+type storedDrift struct {
+	At       time.Time `json:"at"`
+	Findings []Finding `json:"findings"`
+}
+
+func driftKey(namespace string) string { return namespace + ":reconciled:drift" }
+
+// Findings returns the first of the drift that s counts, if its run stored them.
+func (s Summary) Findings(ctx context.Context, client redis.UniversalClient, namespace string) ([]Finding, error) {
+	encoded, err := client.Get(ctx, driftKey(namespace)).Bytes()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return nil, err
+	}
+	var stored storedDrift
+	if json.Unmarshal(encoded, &stored) == nil && stored.At.Equal(s.At) {
+		return stored.Findings, nil
+	}
+	return nil, nil
+}
+
 // Publish stores r's Summary, and alerts on its drift. The same drift is alerted
 // once a day, however often it is found.
 func (r Report) Publish(ctx context.Context, client redis.UniversalClient, namespace string, alerts *alert.Sender) error {
 	last, err := LastRun(ctx, client, namespace)
 	if err == nil && r.supersedes(last) {
-		err = client.HSet(ctx, summaryKey(namespace), Summary{r.At, r.Since, r.Drift}).Err()
+		_, err = client.TxPipelined(ctx, func(p redis.Pipeliner) error {
+			encoded, err := json.Marshal(storedDrift{r.At, r.Findings[:min(r.Drift, maxStoredDrift)]})
+			p.HSet(ctx, summaryKey(namespace), Summary{r.At, r.Since, r.Drift})
+			p.Set(ctx, driftKey(namespace), encoded, 0)
+			return err
+		})
 	}
 	if err != nil || r.Drift == 0 {
 		return err

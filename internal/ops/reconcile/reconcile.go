@@ -86,7 +86,7 @@ func (c Config) check(ctx context.Context, w *work) ([]verdict, error) {
 	}
 	timing := c.compareTime(w)
 	if timing.kind == lateSuccess {
-		noted, err := c.Notes.NotedSince(ctx, w.record.Key, w.record.UpdatedAt)
+		noted, err := c.Notes.AcknowledgedSince(ctx, w.record.Key, w.record.UpdatedAt)
 		if err != nil {
 			return nil, err
 		}
@@ -182,7 +182,7 @@ func (r *Report) nextStep(w *work) string {
 	facts := explain.Facts{Record: w.record, Now: r.At}
 	switch {
 	case w.atStripe(contract.StatusPending) && w.recorded(idem.Succeeded):
-		facts.News = idem.ActionRequired
+		facts.Past.AwaitsCustomer = true
 	case w.record.State == "", w.recorded(idem.Succeeded), w.atStripe(contract.StatusFailed) && w.recorded(idem.Pending):
 		return explain.CheckBeforePaying // the ledger has not heard of the failure
 	}

@@ -27,13 +27,9 @@ type Query struct {
 // Period reads q. Its errors are for the person who typed it.
 func (q Query) Period(now time.Time) (Period, error) {
 	month, since, until := strings.TrimSpace(q.Month), strings.TrimSpace(q.Since), strings.TrimSpace(q.Until)
-	name := cmp.Or(strings.TrimSpace(q.Zone), "UTC")
-	if strings.EqualFold(name, "UTC") {
-		name = "UTC"
-	}
-	zone, err := time.LoadLocation(name)
+	zone, err := loadZone(cmp.Or(strings.TrimSpace(q.Zone), "UTC"))
 	if err != nil {
-		return Period{}, fmt.Errorf("the time zone %q is not known: give a name such as Europe/Berlin, America/New_York or UTC", name)
+		return Period{}, err
 	}
 	p := Period{Zone: zone, Until: now.Truncate(time.Second).Add(time.Second)}
 	switch {

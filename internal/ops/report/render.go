@@ -27,7 +27,7 @@ func (r Report) Reach() string {
 	if r.CancellationsSince.IsZero() {
 		return ""
 	}
-	text := "Cancellations come from the ledger, which reaches back to at least " + r.CancellationsSince.Format("2 Jan 2006 15:04") + "."
+	text := "Cancellations, and the rows came_back and by_hand, come from the ledger, which reaches back to at least " + r.CancellationsSince.Format("2 Jan 2006 15:04") + "."
 	if r.CancellationsSince.After(r.Since) {
 		text += " Earlier ones of this period may be missing."
 	}
@@ -61,7 +61,7 @@ func (r Report) WriteTable(w io.Writer) error {
 func (r Report) WriteSummary(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if len(r.Totals) > 0 {
-		fmt.Fprintln(table, "CURRENCY\tREFUNDED\tPENDING\tFAILED\tREVERSED")
+		fmt.Fprintln(table, "CURRENCY\tREFUNDED\tPENDING\tFAILED\tREVERSED\tCAME BACK\tBY HAND")
 		for _, t := range r.Totals {
 			fmt.Fprint(table, printable.Line(t.Currency))
 			for _, sum := range t.Sums() {
@@ -85,10 +85,12 @@ func (r Report) WriteSummary(w io.Writer) error {
 	return table.Flush()
 }
 
-// Sums returns the succeeded, pending, failed and reversed sums, in that order.
-func (t Total) Sums() []Sum { return []Sum{t.Succeeded, t.Pending, t.Failed, t.Reversed} }
+// Sums returns the sums in the order of their fields.
+func (t Total) Sums() []Sum {
+	return []Sum{t.Succeeded, t.Pending, t.Failed, t.Reversed, t.CameBack, t.ByHand}
+}
 
-// WriteCSV writes a header and the rows. It has no totals, so that a column can be summed.
+// WriteCSV writes a header and the rows. It has no totals, so that the rows of one status can be summed.
 func (r Report) WriteCSV(w io.Writer) error {
 	if !r.RefundsRead {
 		return ErrNoRefunds
@@ -97,7 +99,7 @@ func (r Report) WriteCSV(w io.Writer) error {
 		{Name: "time"}, {Name: "timezone"}, {Name: "operation"}, {Name: "customer", Text: true},
 		{Name: "charge", Text: true}, {Name: "refund", Text: true}, {Name: "subscription", Text: true}, {Name: "order", Text: true},
 		{Name: "amount"}, {Name: "currency", Text: true}, {Name: "reason", Text: true}, {Name: "status"},
-		{Name: "reversed_at"}, {Name: "idempotency_key", Text: true},
+		{Name: "reversed_at"}, {Name: "idempotency_key", Text: true}, {Name: "invoice", Text: true}, {Name: "credit_note", Text: true},
 	}
 	var rows [][]string
 	for _, row := range r.Rows {
@@ -108,6 +110,7 @@ func (r Report) WriteCSV(w io.Writer) error {
 		rows = append(rows, []string{
 			row.Time.Format(time.DateTime), r.Timezone, string(row.Operation), row.Customer, row.Charge, row.Refund,
 			row.Subscription, row.Order, row.Amount, row.Currency, row.Reason, string(row.Status), reversedAt, row.Key,
+			row.Invoice, row.CreditNote,
 		})
 	}
 	return printable.WriteCSV(w, printable.Excel, columns, rows)

@@ -10,10 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stripe/stripe-go/v79"
-
 	"stripe-provider/contract"
 	"stripe-provider/idem"
+	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/mapping"
@@ -24,6 +23,7 @@ const day = 24 * time.Hour
 // Config says where to read.
 type Config struct {
 	Ledger  *idem.Ledger
+	Tasks   *tasks.Book
 	Stripe  *stripeapi.Client
 	Mapping mapping.Options
 	// Progress, if set, is told how many of something have been read so far.
@@ -40,11 +40,15 @@ const (
 	Failed    Status = "failed"
 	// Reversed is a failed refund that the ledger saw succeed first.
 	Reversed Status = "reversed"
+	// CameBack is a refund of an earlier period that was reversed in this one.
+	CameBack Status = "came_back"
+	// ByHand is a refund that staff made, and that finished a task.
+	ByHand Status = "by_hand"
 )
 
 // Row is one refund or cancellation.
 type Row struct {
-	Time         time.Time     `json:"time"` // a refund's creation, or the receipt of a cancellation
+	Time         time.Time     `json:"time"` // a refund's creation or, if it CameBack, its reversal; a cancellation's receipt
 	Operation    contract.Kind `json:"operation"`
 	Customer     string        `json:"customer,omitempty"`
 	Charge       string        `json:"charge,omitempty"`
@@ -58,6 +62,11 @@ type Row struct {
 	Status       Status        `json:"status"`
 	ReversedAt   time.Time     `json:"reversed_at,omitzero"`
 	Key          string        `json:"idempotency_key"`
+	Invoice      string        `json:"invoice,omitempty"`
+	CreditNote   string        `json:"credit_note,omitempty"`
+
+	// credited means that the invoice has a credit note, which may be this refund's.
+	credited bool
 }
 
 // Sum is some refunds in one currency.
@@ -67,13 +76,15 @@ type Sum struct {
 	AmountMinor int64  `json:"amount_minor"`
 }
 
-// Total is one currency's refunds by status. Only Succeeded has left the account for good.
+// Total is one currency's refunds by status. Only Succeeded and ByHand have left the account for good.
 type Total struct {
 	Currency  string `json:"currency"`
 	Succeeded Sum    `json:"succeeded"`
 	Pending   Sum    `json:"pending"`
 	Failed    Sum    `json:"failed"`
 	Reversed  Sum    `json:"reversed"`
+	CameBack  Sum    `json:"came_back"`
+	ByHand    Sum    `json:"by_hand"`
 }
 
 // Report is a period's work.
@@ -104,12 +115,6 @@ type builder struct {
 	refunds map[string]recorded
 }
 
-type recorded struct {
-	key, reason string
-	succeeded   bool
-	reversedAt  contract.Time
-}
-
 // Build reads the ledger and Stripe. What it cannot read is among the Gaps.
 func Build(ctx context.Context, cfg Config, p Period, now time.Time) Report {
 	if cfg.Progress == nil {
@@ -121,11 +126,12 @@ func Build(ctx context.Context, cfg Config, p Period, now time.Time) Report {
 	}}
 	cancellations, err := b.readLedger(ctx, now)
 	if err != nil {
-		b.lacks("The ledger could not be read, so cancellations are missing, and a reversed refund may show as failed.")
+		b.lacks("The ledger could not be read, so cancellations and refunds that came back are missing, and a reversed refund may show as failed.")
 	}
 	refunds, err := b.readRefunds(ctx)
 	b.RefundsRead = err == nil
 	if err != nil {
+		refunds = nil
 		b.lacks("Stripe could not be read (" + mapping.Classify(err).Cause + "), so refunds and their totals are missing.")
 	} else if err := b.nameCustomers(ctx, cancellations); err != nil {
 		b.lacks("Stripe could not be read (" + mapping.Classify(err).Cause + "), so some cancellations lack their customer.")
@@ -167,7 +173,7 @@ func (b *builder) readLedger(ctx context.Context, now time.Time) (cancellations 
 				return nil, err
 			case !r.ReceivedAt.Before(b.Until):
 			case r.Request.Kind == contract.KindRefund:
-				b.refunds[r.ProcessorRef] = recorded{r.Key, r.Request.Reason, state != idem.Pending, r.ReversedAt}
+				b.refunds[r.ProcessorRef] = recordedOf(r)
 			case b.Period.holds(r.ReceivedAt):
 				cancellations = append(cancellations, Row{
 					Time: r.ReceivedAt.Truncate(time.Second).In(b.Period.Zone), Operation: contract.KindCancel,
@@ -188,53 +194,6 @@ func (b *builder) readLedger(ctx context.Context, now time.Time) (cancellations 
 	}
 	b.CancellationsSince = reach.Truncate(time.Second).In(b.Period.Zone)
 	return cancellations, nil
-}
-
-// readRefunds returns ours, newest first, or none.
-func (b *builder) readRefunds(ctx context.Context) (rows []Row, _ error) {
-	list := b.Stripe.Refunds("", stripeapi.ExpandFailure, "data.charge.payment_intent", "data.charge.invoice")
-	span := stripeapi.Span{From: b.Since.Unix(), To: b.Period.Last().Unix()}
-	read := 0
-	for page, err := range list.Pages(ctx, span) {
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range page.Data {
-			if row, ours := b.refundRow(r); ours {
-				rows = append(rows, row)
-			}
-		}
-		read += len(page.Data)
-		b.Progress("refunds at Stripe", read)
-	}
-	return rows, nil
-}
-
-// refundRow takes a refund for ours by its stamp, or by the ledger's word if the
-// stamp has been edited away.
-func (b *builder) refundRow(r *stripe.Refund) (Row, bool) {
-	e, ok := mapping.RefundEffect(r)
-	known := b.refunds[r.ID]
-	key := cmp.Or(known.key, e.Key)
-	if !ok || key == "" {
-		return Row{}, false
-	}
-	row := Row{
-		Time: e.CreatedAt.UTC().In(b.Period.Zone), Operation: contract.KindRefund,
-		Customer: "guest", Charge: r.Charge.ID, Refund: r.ID, Order: b.Mapping.OrderRef(r.Charge),
-		Amount: major(e.Request.Amount), AmountMinor: e.Request.Amount.AmountMinor, Currency: e.Request.Amount.Currency,
-		Reason: cmp.Or(known.reason, e.Request.Reason), Status: Status(e.Status), Key: key,
-	}
-	if r.Charge.Customer != nil {
-		row.Customer = r.Charge.Customer.ID
-	}
-	if row.Status == Failed && known.succeeded {
-		row.Status = Reversed
-		if at := cmp.Or(e.FailedAt, known.reversedAt); at != 0 {
-			row.ReversedAt = at.UTC().In(b.Period.Zone)
-		}
-	}
-	return row, true
 }
 
 // nameCustomers costs one call for each row: the ledger does not hold the customer.
@@ -272,7 +231,7 @@ func totals(refunds []Row) []Total {
 			s.Amount = major(contract.Money{AmountMinor: s.AmountMinor, Currency: currency})
 			return s
 		}
-		all = append(all, Total{currency, sum(Succeeded), sum(Pending), sum(Failed), sum(Reversed)})
+		all = append(all, Total{currency, sum(Succeeded), sum(Pending), sum(Failed), sum(Reversed), sum(CameBack), sum(ByHand)})
 	}
 	slices.SortFunc(all, func(a, b Total) int { return cmp.Compare(a.Currency, b.Currency) })
 	return all

@@ -14,12 +14,13 @@ import (
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit/shoptest"
+	"stripe-provider/mapping"
 )
 
 func build(t *testing.T, s *shoptest.Shop, since, until time.Time) Report {
 	t.Helper()
 	p := Period{since.Truncate(time.Second).UTC(), until.Truncate(time.Second).UTC(), time.UTC}
-	return Build(t.Context(), Config{Ledger: s.Ledger, Stripe: s.Account.Client(), Mapping: s.Mapping}, p, s.Now())
+	return Build(t.Context(), Config{Ledger: s.Ledger, Tasks: s.Tasks, Stripe: s.Account.Client(), Mapping: s.Mapping}, p, s.Now())
 }
 
 func wantRows(t *testing.T, r Report, want ...string) {
@@ -83,7 +84,7 @@ func TestBuild(t *testing.T) {
 	if r.Rows[7].Customer != customer || !r.Rows[5].ReversedAt.After(until) || len(r.Gaps) > 0 {
 		t.Errorf("got %+v", r)
 	}
-	usd := Total{"USD", Sum{2, "15.57", 1557}, Sum{1, "3.00", 300}, Sum{1, "4.00", 400}, Sum{1, "5.00", 500}}
+	usd := Total{"USD", Sum{2, "15.57", 1557}, Sum{1, "3.00", 300}, Sum{1, "4.00", 400}, Sum{1, "5.00", 500}, Sum{Amount: "0.00"}, Sum{Amount: "0.00"}}
 	if len(r.Totals) != 3 || r.Totals[2] != usd {
 		t.Errorf("the totals are %+v", r.Totals)
 	}
@@ -221,6 +222,50 @@ func TestWriteCSV_KeepsTextAsText(t *testing.T) {
 		}
 		if row := rows[1]; row[7] != want || row[10] != want || row[13] != want || row[8] != "15.50" {
 			t.Errorf("%q: got %q, want %q", given, row, want)
+		}
+	}
+}
+
+func TestBuild_ListsWhatCameBackAndWhatWasPaidByHand(t *testing.T) {
+	t.Parallel()
+	s := shoptest.OpenOn(t, nil, func(o *mapping.Options) { o.CreditNotes = true })
+	earlier := s.Refund("earlier", s.Charge(stripesim.Charge{}), 700)
+	s.Advance(10 * day)
+	since := s.Ago(time.Hour)
+	s.Sim.SetRefundStatus(earlier.ProcessorRef, "failed")
+	s.Poll("earlier")
+	s.Advance(time.Hour)
+	s.Sim.AddRefund(stripesim.Refund{Charge: earlier.Request.TargetRef, Amount: 700})
+	s.Sim.AddRefund(stripesim.Refund{Charge: s.Charge(stripesim.Charge{})}) // for no task
+	s.Advance(time.Hour)
+	invoice := s.Sim.AddRenewals(s.Sim.AddSubscription(stripesim.Subscription{Customer: s.Sim.AddCustomer(stripesim.Customer{}), Created: s.Ago(40 * day)}), 1)[0]
+	s.Refund("credited", s.Sim.Invoice(invoice).Charge, 100)
+	s.Sweep()
+
+	r := build(t, s, since, s.Now())
+	wantRows(t, r, "earlier 7.00 USD came_back", "earlier 7.00 USD by_hand", "credited 1.00 USD succeeded")
+	if total := r.Totals[0]; total.CameBack.AmountMinor != 700 || total.ByHand.AmountMinor != 700 || total.Succeeded.AmountMinor != 100 || total.Reversed.Count > 0 {
+		t.Errorf("the totals are %+v", total)
+	}
+	wantRows(t, build(t, s, since.Add(-20*day), since), "earlier 7.00 USD reversed")
+	wantRows(t, build(t, s, since.Add(-20*day), s.Now()), "earlier 7.00 USD reversed", "earlier 7.00 USD by_hand", "credited 1.00 USD succeeded")
+
+	for range 2 { // from the ledger, and then from Stripe
+		var file strings.Builder
+		s.Must(build(t, s, since, s.Now()).WriteCSV(&file))
+		if want := ",credited," + invoice + "," + s.Sim.CreditNotes(invoice)[0].ID + "\r\n"; !strings.HasSuffix(file.String(), want) {
+			t.Errorf("want %q at the end of:\n%s", want, &file)
+		}
+		s.Wipe()
+	}
+}
+
+func TestZones_AreReadInAnyCapitals(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"Europe/Berlin", "America/Port-au-Prince", "America/New_York", "UTC"} {
+		typed := strings.ReplaceAll(strings.ToLower(name), "_", " ")
+		if p, err := (Query{Zone: typed}).Period(time.Now()); err != nil || p.Zone.String() != name || !slices.Contains(Zones(), name) {
+			t.Errorf("%s: got %v, %v", typed, p.Zone, err)
 		}
 	}
 }

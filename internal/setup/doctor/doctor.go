@@ -77,17 +77,18 @@ func Ledger(ctx context.Context, ledger *idem.Ledger) []Finding {
 	if status.Paused {
 		findings = append(findings, Finding{Warn, "ledger", "Refunds and cancellations are paused", "Run `stripe-provider resume`, and unset PAUSED."})
 	}
-	stuck, err := ledger.StuckKeys(ctx)
+	stuck, err := ledger.InDoubt(ctx)
 	if err != nil {
 		return append(findings, Finding{Warn, "ledger", "The keys in doubt could not be read: " + err.Error(), "Run doctor again."})
 	}
+	stuck = slices.DeleteFunc(stuck, func(r idem.Record) bool { return !r.Stuck() })
 	if len(stuck) > 0 {
 		oldest := stuck[len(stuck)-1]
 		e := explain.Operation(explain.Facts{Record: oldest, Now: ledger.Now()})
 		findings = append(findings, Finding{
 			Warn, "ledger", fmt.Sprintf("Operations that are stuck: %d. The oldest, %s, has been in doubt since %s. %s",
 				len(stuck), oldest.Key, oldest.ReceivedAt.Format(time.RFC3339), e.Problem),
-			e.NextStep + " `stripe-provider operations list --state sent` shows the others.",
+			e.NextStep + " `stripe-provider tasks list --kind stuck` shows the others.",
 		})
 	}
 	return findings

@@ -18,10 +18,13 @@ import (
 	"stripe-provider/idem"
 	"stripe-provider/internal/alert"
 	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit"
 	"stripe-provider/internal/testkit/redistest"
+	"stripe-provider/internal/watcher"
 	"stripe-provider/mapping"
 	"stripe-provider/stripeadapter"
 )
@@ -41,13 +44,17 @@ type Shop struct {
 	Machine *idem.Machine
 	Account *stripeadapter.Account
 	Inbox   *inbox.Inbox
+	Actions *audit.Log
+	Tasks   *tasks.Book
 	Mapping mapping.Options
 	// Notify, if set, is told of the ledger's changes.
 	Notify func(idem.Change, idem.Record)
 
-	t       testing.TB
-	adapter *stripeadapter.Adapter
-	url     string
+	t        testing.TB
+	adapter  *stripeadapter.Adapter
+	url      string
+	alerts   *alert.Sender
+	alertLog bytes.Buffer
 }
 
 // Open opens a shop whose clock starts at the real time.
@@ -56,17 +63,26 @@ func Open(t testing.TB) *Shop {
 	return OpenOn(t, nil)
 }
 
-// OpenOn is Open on a given Redis.
-func OpenOn(t testing.TB, redis *redistest.Server) *Shop {
+// OpenOn is Open on a given Redis, unless that is nil, and with other settings.
+func OpenOn(t testing.TB, redis *redistest.Server, settings ...func(*mapping.Options)) *Shop {
 	t.Helper()
 	s := &Shop{
 		t: t, Rig: testkit.NewRig(t, testkit.Options{Clock: testkit.Running(), Redis: redis}),
 		Mapping: mapping.Options{OrderRefKeys: []string{"order_id"}, GuestCharges: true}, Notify: func(idem.Change, idem.Record) {},
 	}
+	for _, set := range settings {
+		set(&s.Mapping)
+	}
 	client, namespace := s.Redis().Client(), "{shop}"
-	s.Ledger = idem.NewLedger(idem.Config{Redis: client, Namespace: namespace, Now: s.Now, Notify: func(c idem.Change, r idem.Record) { s.Notify(c, r) }})
+	s.Ledger = idem.NewLedger(idem.Config{Redis: client, Namespace: namespace, Now: s.Now, Notify: func(c idem.Change, r idem.Record) {
+		s.Tasks.Notify(c, r)
+		s.Notify(c, r)
+	}})
 	s.Account = stripeadapter.NewAccount(stripeadapter.AccountConfig{APIKey: apiKey, BaseURL: s.StripeURL, Mapping: s.Mapping})
 	s.Inbox = inbox.New(inbox.Config{Redis: client, Namespace: namespace, Secrets: []string{secret}, Alerts: alert.New(alert.Config{}), Now: s.Now})
+	s.Actions = audit.New(s.Ledger)
+	s.alerts = alert.New(alert.Config{Log: slog.New(slog.NewJSONHandler(&s.alertLog, nil)), Now: s.Now})
+	s.Restart()
 	s.adapter = stripeadapter.New(stripeadapter.Config{
 		Account: s.Account, Ledger: s.Ledger, Events: s.Inbox, SigningSecrets: []string{secret}, Now: s.Now, Log: slog.New(slog.DiscardHandler),
 	})
@@ -75,6 +91,30 @@ func OpenOn(t testing.TB, redis *redistest.Server) *Shop {
 	s.url, s.Machine = server.URL, s.adapter.Machine()
 	s.rebuild()
 	return s
+}
+
+// Restart replaces Tasks with one that has nothing in memory.
+func (s *Shop) Restart() {
+	s.Tasks = tasks.New(tasks.Config{Ledger: s.Ledger, Account: s.Account, Mapping: s.Mapping, Inbox: s.Inbox, Actions: s.Actions})
+}
+
+// Follow does the tasks' background work, and returns the text of each new alert of theirs.
+func (s *Shop) Follow() (alerts []string) {
+	s.t.Helper()
+	s.Must(s.Tasks.CatchUp(s.t.Context(), s.alerts))
+	for lines := json.NewDecoder(&s.alertLog); lines.More(); {
+		var line struct{ Text string }
+		s.Must(lines.Decode(&line))
+		alerts = append(alerts, line.Text)
+	}
+	return alerts
+}
+
+// Sweep is Follow once the next sweep of Stripe's events is due.
+func (s *Shop) Sweep() (alerts []string) {
+	s.t.Helper()
+	s.Advance(watcher.SweepEvery + time.Minute)
+	return s.Follow()
 }
 
 // Wipe empties Redis, and rebuilds the ledger from Stripe.
@@ -88,17 +128,31 @@ func (s *Shop) Wipe() {
 // nothing changes a record behind a test's back.
 func (s *Shop) rebuild() {
 	s.t.Helper()
+	s.runUntil(s.adapter.Watch, func(ctx context.Context) bool {
+		status, _ := s.Ledger.Status(ctx)
+		return status.Complete
+	})
+}
+
+// ProcessEvents has the inbox process the events that were delivered.
+func (s *Shop) ProcessEvents() {
+	s.t.Helper()
+	s.runUntil(s.Inbox.Run, func(ctx context.Context) bool {
+		stats, err := s.Inbox.Stats(ctx)
+		return err == nil && stats.Backlog == 0
+	})
+}
+
+func (s *Shop) runUntil(work func(context.Context), done func(context.Context) bool) {
+	s.t.Helper()
 	ctx, stop := context.WithTimeout(s.t.Context(), 2*time.Minute)
 	stopped := make(chan struct{})
-	go func() { s.adapter.Watch(ctx); close(stopped) }()
+	go func() { work(ctx); close(stopped) }()
 	defer func() { stop(); <-stopped }()
-	for {
-		if status, _ := s.Ledger.Status(ctx); status.Complete {
-			return
-		}
+	for !done(ctx) {
 		time.Sleep(5 * time.Millisecond)
 		if ctx.Err() != nil {
-			s.t.Fatal("the ledger was not rebuilt")
+			s.t.Fatal("the background work did not end")
 		}
 	}
 }
