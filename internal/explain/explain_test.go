@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stripe/stripe-go/v79"
 
@@ -14,8 +15,8 @@ import (
 
 func TestOperation_ACancellationAtOnceIsMetOnlyByAnEnd(t *testing.T) {
 	t.Parallel()
-	r := idem.Record{State: idem.Refused, Request: contract.Mutation{Kind: contract.KindCancel}, Refusal: &contract.Refusal{Code: contract.UnbilledUsage}}
-	sub := &stripe.Subscription{Status: stripe.SubscriptionStatusActive, CancelAtPeriodEnd: true, CurrentPeriodEnd: 1793512800}
+	r := idem.Record{State: idem.Refused, ReceivedAt: time.Unix(1792000000, 0), Request: contract.Mutation{Kind: contract.KindCancel}, Refusal: &contract.Refusal{Code: contract.UnbilledUsage}}
+	sub := &stripe.Subscription{Status: stripe.SubscriptionStatusActive, CancelAtPeriodEnd: true, CanceledAt: 1791000000, CurrentPeriodEnd: 1793512800}
 	tell := func() Explanation { return Operation(Facts{Record: r, Target: SubscriptionTarget(sub)}) }
 	if e := tell(); e.Verdict != No || !strings.Contains(e.Now, "runs until 1 Nov 2026") || !strings.HasPrefix(e.NextStep, AdviceFor(r.Refusal.Code).First) {
 		t.Errorf("while it runs out: %+v", e)

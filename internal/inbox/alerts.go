@@ -48,8 +48,8 @@ func (e event) alert(states []state) (a alert.Alert, needed bool) {
 		text = fmt.Sprintf("Chargeless handed %s to your team%s: %s.", where, e.describeAction(), e.describeCause())
 	case actionFailed:
 		text = fmt.Sprintf("An action failed on %s%s: %s.", where, e.describeAction(), cmp.Or(string(e.cause), "no cause was given"))
-		if e.code != "" {
-			text += " The customer's reason for asking: " + e.code.words() + "."
+		if e.customersReason != "" {
+			text += " The customer's reason for asking: " + e.customersReason.words() + "."
 		}
 		if now.Action.Execution.set() {
 			text += " It has since succeeded: do not repeat it by hand."
@@ -92,13 +92,13 @@ func (e event) ofAmount() string {
 }
 
 func (e event) describeCause() string {
-	switch cause := cmp.Or(string(e.cause), meanings[e.code]); {
+	switch cause := cmp.Or(string(e.cause), meanings[e.why]); {
 	case cause == "":
-		return e.code.words()
-	case e.code == "":
+		return e.why.words()
+	case e.why == "":
 		return cause
 	default:
-		return fmt.Sprintf("%s (%s)", cause, e.code)
+		return fmt.Sprintf("%s (%s)", cause, e.why)
 	}
 }
 

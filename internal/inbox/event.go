@@ -83,6 +83,9 @@ type event struct {
 	caseNumber, ticketNumber int64
 	actionType               code
 	code                     code // its reason, status, outcome or monitor
+	// why is the code of a handoff's or an alert's cause. The reason_code of a refund or a
+	// cancellation is not that, but the customer's reason for asking.
+	why, customersReason code
 
 	amount *contract.Money
 	cause  sentence // Chargeless's own words for a handoff or a failure
@@ -167,17 +170,21 @@ func readActionHandoff(e *event, data json.RawMessage) {
 	e.targetRef, e.publicRefs = d.Action.PublicRef, []ref{d.Action.PublicRef, d.Case.TransactionRef, d.Case.SubscriptionRef}
 	e.code = cmp.Or(d.Action.ReasonCode, d.Decision.Reasons[0].Code)
 	e.amount, e.cause = d.Action.Amount.money, d.Decision.Reasons[0].Text
+	e.why = e.code
+	if kind := contract.Kind(e.actionType); kind == contract.KindRefund || kind == contract.KindCancel {
+		e.why, e.customersReason = d.Decision.Reasons[0].Code, d.Action.ReasonCode
+	}
 	status := code("handoff")
 	if e.eventType == actionFailed {
 		// The decision's reasons say why the action was allowed, not why it failed.
-		status, e.cause = "failed", d.Action.Failure
+		status, e.cause, e.why = "failed", d.Action.Failure, "action_failed"
 	}
 	// A ticket still reaches the team if the action's id is unreadable.
 	if d.Action.ID != "" || d.TicketID == "" {
 		e.aboutAction(d.Action.ID, actionState{Status: dated[code]{e.when, status}})
 	}
 	if d.TicketID != "" {
-		e.aboutTicket(d.TicketID, ticketState{Handoff: dated[code]{e.when, e.code}})
+		e.aboutTicket(d.TicketID, ticketState{Handoff: dated[code]{e.when, e.why}})
 	}
 }
 
@@ -189,7 +196,7 @@ func readTicketHandoff(e *event, data json.RawMessage) {
 	}
 	decodeLeniently(data, &d)
 	e.setTicket(d.TicketID, d.Ticket)
-	e.code = d.Reason
+	e.code, e.why = d.Reason, d.Reason
 	e.aboutTicket(d.TicketID, ticketState{Handoff: dated[code]{e.when, d.Reason}})
 }
 
@@ -285,7 +292,7 @@ func readPaymentAlert(e *event, data json.RawMessage) {
 		ResolvedAt eventTime `json:"resolved_at"`
 	}
 	decodeLeniently(data, &d)
-	e.code = d.Monitor
+	e.code, e.why = d.Monitor, d.Monitor
 	if e.eventType == paymentAlertResolved {
 		e.when.At, e.when.Final = d.ResolvedAt.or(e.when.At), true
 	} else {

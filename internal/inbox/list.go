@@ -46,7 +46,10 @@ type Summary struct {
 	Amount              *contract.Money `json:"amount,omitzero"`
 	// TargetRef is the one of PublicRefs that the action is on.
 	TargetRef string `json:"target_public_ref,omitzero"`
-	// Failure is why an action failed. Code is then the customer's reason for asking.
+	// Cause is the code of why a case was handed off, and CustomersReason of why they asked.
+	Cause           string `json:"cause,omitzero"`
+	CustomersReason string `json:"customers_reason,omitzero"`
+	// Failure is why an action failed.
 	Failure string `json:"failure,omitzero"`
 	// Actor is who changed a ticket's status: staff, customer or system.
 	Actor string `json:"actor,omitzero"`
@@ -60,6 +63,7 @@ func summarize(stored entry, e event) Summary {
 		ProviderID: string(e.providerID), ProviderOperationID: string(e.providerOperationID), Amount: e.amount,
 	}
 	s.TargetRef, s.Actor = string(e.targetRef), string(e.actor)
+	s.Cause, s.CustomersReason = string(e.why), string(e.customersReason)
 	if e.eventType == actionFailed {
 		s.Failure = string(e.cause)
 	}

@@ -25,13 +25,13 @@ func TestProcess_AlertsForWhatNeedsAPerson(t *testing.T) {
 	const see = " See: stripe-provider events show "
 	equal(t, "alerts", f.alerts.texts, []string{
 		"Chargeless handed ticket 31 to your team (refund of 500 JPY): Over the limit (over_limit)." + see + "e1",
-		"An action failed on ticket 31 (refund of 500 JPY): The card of **** is closed (over_limit)." + see + "e2",
+		"An action failed on ticket 31 (refund of 500 JPY): The card of **** is closed." + see + "e2",
 		"Chargeless handed ticket 31 to your team: the request is not one that it handles (out_of_scope)." + see + "e3",
 		"A refund of 12.50 GBP on case 9 was reversed: the customer does not have the money." + see + "e6",
 		"A payment alert opened: too many payments are disputed (dispute_rate)." + see + "e9",
 		"A payment alert on dispute_rate was resolved: recovered." + see + "e10",
 		"An action reported as failed on case 9 (refund of 12.50 GBP) has succeeded after all. Check that nobody repeated it by hand." + see + "e13",
-		"An action failed on ticket 31 (refund of 500 JPY): The card of **** is closed (over_limit). It has since succeeded: do not repeat it by hand." + see + "e14",
+		"An action failed on ticket 31 (refund of 500 JPY): The card of **** is closed. It has since succeeded: do not repeat it by hand." + see + "e14",
 		"Chargeless handed a case to your team: unspecified." + see + "e15",
 		"An action failed on a case (cancel subscription): Finance hold." + see + "e16",
 		"Chargeless handed a case to your team: a new reason." + see + "e17",

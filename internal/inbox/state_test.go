@@ -31,7 +31,7 @@ func TestState_OfOneEventOfEachType(t *testing.T) {
 	})
 	equal(t, "actions since the reversal", len(f.actions(at(6))), 2)
 	equal(t, "open", f.open(), []string{
-		"t1 handed_off over_limit", "t2 handed_off over_limit", "t3 on_hold out_of_scope", "p1 open dispute_rate",
+		"t1 handed_off over_limit", "t2 handed_off action_failed", "t3 on_hold out_of_scope", "p1 open dispute_rate",
 	})
 }
 

@@ -55,6 +55,7 @@ func describeEvents(summaries []inbox.Summary) []Event {
 func describeEvent(e inbox.Summary) Event {
 	const withTeam = "Your team takes it from here: open it in Chargeless's panel."
 	action, code := "the request", explain.Words(cmp.Or(e.Code, "no reason given"))
+	cause := explain.Words(cmp.Or(e.Cause, "no reason given"))
 	switch contract.Kind(e.ActionType) {
 	case contract.KindRefund:
 		action = "the refund"
@@ -71,14 +72,14 @@ func describeEvent(e inbox.Summary) Event {
 		return Event{e, "Chargeless recorded that " + action + " came back.", explain.CheckBeforePaying}
 	case "action.failed":
 		text := "Chargeless could not carry out " + action + ": " + cmp.Or(e.Failure, "it gave no cause") + "."
-		if e.Code != "" {
-			text += " The customer's reason for asking: " + code + "."
+		if e.CustomersReason != "" {
+			text += " The customer's reason for asking: " + explain.Words(e.CustomersReason) + "."
 		}
 		return Event{e, text, withTeam}
 	case "handoff.requested":
-		return Event{e, "Chargeless handed " + action + " to your team (" + code + ").", withTeam}
+		return Event{e, "Chargeless handed " + action + " to your team (" + cause + ").", withTeam}
 	case "ticket.handed_to_team":
-		return Event{e, "Chargeless handed the ticket to your team (" + code + ").", withTeam}
+		return Event{e, "Chargeless handed the ticket to your team (" + cause + ").", withTeam}
 	case "ticket.status_changed":
 		return Event{e, "The ticket's status became: " + code + ".", ""}
 	case "customer_request.decided":

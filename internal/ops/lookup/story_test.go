@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -101,7 +102,7 @@ func TestStory_WithStripeDownSaysThatItIsByOurRecords(t *testing.T) {
 	s.Refund("k", s.Charge(stripesim.Charge{}), 100)
 	s.Sim.Intercept(func(stripesim.Request) stripesim.Fault { return stripesim.BadGateway() })
 	got := s.find("k")
-	if story := got.Operations[0]; story.Verdict != explain.Yes || story.Checked || !strings.Contains(story.Now, "by our records") || len(got.Gaps) != 1 {
+	if story := got.Operations[0]; story.Verdict != explain.Yes || story.Checked || !strings.Contains(story.Now, "by our records") || !strings.Contains(fmt.Sprint(got.Gaps), "the present state of a charge") {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -126,7 +126,7 @@ func Build(ctx context.Context, cfg Config, p Period, now time.Time) Report {
 	}}
 	cancellations, err := b.readLedger(ctx, now)
 	if err != nil {
-		b.lacks("The ledger could not be read, so cancellations and refunds that came back are missing, and a reversed refund may show as failed.")
+		b.lacks("The ledger could not be read, so cancellations are missing, as are earlier refunds that came back, and a reversed refund may show as failed.")
 	}
 	refunds, err := b.readRefunds(ctx)
 	b.RefundsRead = err == nil

@@ -168,7 +168,7 @@ func TestBuild_SaysWhatItCouldNotRead(t *testing.T) {
 	s.Sim.RestoreKey()
 	s.Redis().Kill()
 	r = build(t, s, since, until)
-	if len(r.Rows) != 6 || len(r.Gaps) != 1 || !strings.Contains(r.Gaps[0], "cancellations are missing") || r.Reach() != "" {
+	if len(r.Rows) != 6 || len(r.Gaps) != 2 || !strings.Contains(r.Gaps[0], "cancellations are missing") || r.Reach() != "" {
 		t.Errorf("without Redis: %+v", r)
 	}
 }
@@ -238,8 +238,9 @@ func TestBuild_ListsWhatCameBackAndWhatWasPaidByHand(t *testing.T) {
 	s.Sim.AddRefund(stripesim.Refund{Charge: earlier.Request.TargetRef, Amount: 700})
 	s.Sim.AddRefund(stripesim.Refund{Charge: s.Charge(stripesim.Charge{})}) // for no task
 	s.Advance(time.Hour)
-	invoice := s.Sim.AddRenewals(s.Sim.AddSubscription(stripesim.Subscription{Customer: s.Sim.AddCustomer(stripesim.Customer{}), Created: s.Ago(40 * day)}), 1)[0]
-	s.Refund("credited", s.Sim.Invoice(invoice).Charge, 100)
+	renewal := s.Sim.AddRenewals(s.Sim.AddSubscription(stripesim.Subscription{Customer: s.Sim.AddCustomer(stripesim.Customer{}), Created: s.Ago(40 * day)}), 1)[0]
+	invoice := s.Sim.Charge(renewal).Invoice
+	s.Refund("credited", renewal, 100)
 	s.Sweep()
 
 	r := build(t, s, since, s.Now())

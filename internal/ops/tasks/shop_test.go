@@ -64,6 +64,10 @@ func (s shop) subscription(sub stripesim.Subscription) string {
 	return s.Sim.AddSubscription(sub)
 }
 
+func (s shop) renewal() stripesim.Charge {
+	return s.Sim.Charge(s.Sim.AddRenewals(s.subscription(stripesim.Subscription{Created: s.Ago(40 * day)}), 1)[0])
+}
+
 func (s shop) byHand(charge string, amount int64) string {
 	s.Advance(time.Minute)
 	return s.Sim.AddRefund(stripesim.Refund{Charge: charge, Amount: amount})

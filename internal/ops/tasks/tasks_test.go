@@ -104,11 +104,10 @@ func TestRefused_NobodyIsToldToPayWhileAnotherRefundMayArrive(t *testing.T) {
 
 func TestRefused_NamesOnlyWhatCreditHasLeft(t *testing.T) {
 	s := openShop(t)
-	invoice := s.Sim.AddRenewals(s.subscription(stripesim.Subscription{Created: s.Ago(40 * day)}), 1)[0]
-	charge := s.Sim.Charge(s.Sim.Invoice(invoice).Charge)
+	charge := s.renewal()
 	s.refuse("k", charge.ID, charge.Amount)
 	s.want("k refused")
-	s.Sim.AddCreditNote(stripesim.CreditNote{Invoice: invoice, Amount: charge.Amount - 300, CreditAmount: charge.Amount - 300})
+	s.Sim.AddCreditNote(stripesim.CreditNote{Invoice: charge.Invoice, Amount: charge.Amount - 300, CreditAmount: charge.Amount - 300})
 	s.want("k refused")
 	if owed := s.open()[0].Owed; owed.AmountMinor != 300 {
 		t.Errorf("owed: %v", owed)
@@ -302,11 +301,11 @@ func TestCancellation_ClosesWithAnEndDateAndReopensWithoutIt(t *testing.T) {
 
 func TestFollowUp_ClosesWhenStripeShowsItDone(t *testing.T) {
 	s := openShop(t, func(o *mapping.Options) { o.CreditNotes, o.OpenInvoices = true, mapping.VoidOpenInvoices })
-	paid := s.Sim.AddRenewals(s.subscription(stripesim.Subscription{Created: s.Ago(40 * day)}), 1)[0]
+	paid := s.renewal()
 	overdue := s.subscription(stripesim.Subscription{Created: s.Ago(40 * day)})
 	unpaid := s.Sim.AddUnpaidRenewal(overdue, stripesim.Declined)
 	s.Sim.FailNext(1, http.MethodPost, "/v1/credit_notes", stripesim.ApprovalRequired(http.StatusBadRequest))
-	refund := s.Refund("note", s.Sim.Invoice(paid).Charge, 100).ProcessorRef
+	refund := s.Refund("note", paid.ID, 100).ProcessorRef
 	s.want("note follow_up")
 	s.Sim.FailNext(1, http.MethodPost, "/v1/invoices/", stripesim.ApprovalRequired(http.StatusBadRequest))
 	s.Cancel("void", overdue)
@@ -314,7 +313,7 @@ func TestFollowUp_ClosesWhenStripeShowsItDone(t *testing.T) {
 	s.want("note follow_up", "void follow_up")
 	s.says("note", explain.Yes, "Link it to refund "+refund)
 	s.says("void", explain.Yes, "Invoice "+unpaid+" is still open")
-	s.Sim.AddCreditNote(stripesim.CreditNote{Invoice: paid, Amount: 100, Refund: refund})
+	s.Sim.AddCreditNote(stripesim.CreditNote{Invoice: paid.Invoice, Amount: 100, Refund: refund})
 	s.Sim.VoidInvoice(unpaid)
 	s.want()
 }
