@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
@@ -90,7 +91,7 @@ func evaluate[T any](b *browser, expression string) T {
 func (b *browser) tabTo(name string) {
 	b.t.Helper()
 	const focused = `(e => e == document.body ? "" : e.ariaLabel || e.labels?.[0]?.innerText || e.innerText)(document.activeElement)`
-	for range 40 {
+	for range 80 {
 		b.do(chromedp.KeyEvent(kb.Tab))
 		if strings.Contains(evaluate[string](b, focused), name) {
 			return
@@ -103,6 +104,14 @@ func (b *browser) press(name string) {
 	b.t.Helper()
 	b.tabTo(name)
 	b.load(chromedp.KeyEvent(kb.Enter))
+}
+
+// tapCorner taps a row on a phone, as far from its link's text as can be.
+func (b *browser) tapCorner(selector string) {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(360, 800))
+	at := evaluate[[]float64](b, fmt.Sprintf(`(e => { e.scrollIntoView(); const r = e.getBoundingClientRect(); return [r.right - 4, r.bottom - 4] })(document.querySelector(%q))`, selector))
+	b.load(chromedp.MouseClickXY(at[0], at[1]))
 }
 
 func (b *browser) write(label, text string) {
@@ -142,6 +151,19 @@ func (b *browser) see(name string, texts ...string) {
 	}
 }
 
+func TestConsole_FitsAPhoneWithLargeText(t *testing.T) {
+	b := openBrowser(t)
+	b.do(chromedp.EmulateViewport(320, 800))
+	for _, path := range []string{"/", "/tasks", "/operations"} {
+		b.open(path)
+		const cutOff = `(document.documentElement.style.fontSize = "200%",
+			[...document.querySelectorAll(".side a, .side .who")].filter(e => e.scrollWidth > e.clientWidth || e.getBoundingClientRect().right > 320).map(e => e.innerText))`
+		if parts := evaluate[[]string](b, cutOff); len(parts) > 0 {
+			t.Errorf("%s: the menu cuts off %q", path, parts)
+		}
+	}
+}
+
 func TestConsole_WorksInChromiumByKeyboardWithoutJavaScript(t *testing.T) {
 	b := openBrowser(t)
 	b.open("/")
@@ -151,7 +173,7 @@ func TestConsole_WorksInChromiumByKeyboardWithoutJavaScript(t *testing.T) {
 	b.write("Search", " ANN@example.com ")
 	b.load(chromedp.KeyEvent(kb.Enter))
 	b.see("search", "The customer was refunded", "The customer did not get this refund", "The subscription is cancelled")
-	b.open("/search?q=PAY-7K3F9QS")
+	b.open("/search?q=case+482")
 	b.press("Timeline and notes")
 	b.see("operation", "Stripe carried it out", "Case 482")
 	b.open("/search?q=nobody@example.com")
@@ -162,12 +184,44 @@ func TestConsole_WorksInChromiumByKeyboardWithoutJavaScript(t *testing.T) {
 	b.see("operations-refused", "Nothing was left to refund")
 	b.open("/operations?from=2020-01-01&to=2020-01-02")
 	b.see("operations-empty", "None matches this filter")
+	b.open("/search?q=Order+%23ORD_1042")
+	b.see("search-order", "Found by order ORD_1042", "Ann@Example.com")
 	b.open("/operations/none")
 	b.see("not-found", "No such operation")
 
 	// Finance.
 	b.press("Report")
 	b.see("report", "Download CSV", "ord_1042", "Cancellations come from the ledger")
+	b.write("Time zone", "")
+	b.do(chromedp.KeyEvent("europe/berlin"))
+	b.press(time.Now().UTC().Format("Jan 2006"))
+	b.see("report-month", "(Europe/Berlin)")
+
+	// Whoever works through the tasks.
+	b.press("Tasks")
+	b.see("tasks", "Owed:", "Connect transfer", "The refund came back")
+	b.tapCorner(".task:has(.unpaid)")
+	b.see("task", "Pay the customer 32.00 USD another way", "Back to the list")
+	b.press("Close the task")
+	b.write("Done: it was settled", " ")
+	b.write("What was done", "Paid by bank transfer")
+	b.see("close", "no money moves")
+	b.press("Close")
+	b.see("task-closed", "The customer was paid another way", "demo closed the task as done")
+	b.open("/tasks?code=x_connect_transfer")
+	b.write("Choose: refund", " ")
+	b.write("Choose: refund", " ")
+	b.press("Close the chosen")
+	b.write("Done: it was settled", " ")
+	b.write("What was done", "The seller refunded them")
+	b.see("close-selection", "Close 2 tasks?")
+	b.press("Close")
+	b.see("tasks-closed", "Tasks closed: 2.")
+	b.open("/")
+	b.tapCorner(`li:has(a[href="/handoffs"])`)
+	b.see("handoffs", "Ticket ")
+	b.open("/drift")
+	b.see("drift", "Drift")
 
 	// On-call.
 	b.open("/")

@@ -77,15 +77,24 @@ func (h history) playCase(ctx context.Context) {
 		h.refund(ctx, id, usd, http.StatusUnprocessableEntity)
 	case n%17 == 14:
 		charge.Transfer = true
-		h.refund(ctx, h.order(charge), usd, http.StatusUnprocessableEntity)
+		h.playGuard(ctx, h.order(charge), usd)
 	case n%31 == 8:
 		large := contract.Money{AmountMinor: dailyLimits["USD"] + 8000, Currency: "USD"}
-		h.refund(ctx, h.order(stripesim.Charge{Amount: large.AmountMinor}), large, http.StatusUnprocessableEntity)
+		h.playGuard(ctx, h.order(stripesim.Charge{Amount: large.AmountMinor}), large)
 	case n%8 == 1:
 		charge.Currency = "eur"
 		h.refund(ctx, h.order(charge), contract.Money{AmountMinor: usd.AmountMinor, Currency: "EUR"}, http.StatusOK)
 	default:
 		h.refund(ctx, h.order(charge), usd, http.StatusOK)
+	}
+}
+
+// playGuard has a guard refuse a refund. Staff have since made all but the latest by hand.
+func (h history) playGuard(ctx context.Context, charge string, amount contract.Money) {
+	h.refund(ctx, charge, amount, http.StatusUnprocessableEntity)
+	if time.Since(h.clock.now()) > 13*day && h.err == nil {
+		h.sim.AddRefund(stripesim.Refund{Charge: charge})
+		h.err = h.parts.Tasks.CatchUp(ctx, h.parts.Alerts)
 	}
 }
 

@@ -141,6 +141,7 @@ func run(ctx context.Context, out io.Writer) error {
 	d.shop = openShop(sim)
 	d.tell(ctx)
 	d.quietly(func(h history) { h.playOpen(ctx) })
+	d.err = cmp.Or(d.err, d.parts.Tasks.CatchUp(ctx, d.parts.Alerts))
 	if d.err != nil {
 		stop()
 	} else {

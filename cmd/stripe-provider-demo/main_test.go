@@ -36,7 +36,7 @@ func TestDemo_TellsItsStoryAndKeepsServing(t *testing.T) {
 	for want, times := range map[string]int{
 		"Stripe holds 1 refund": 3, "amount_exceeds_refundable": 1, "cancel_at_period_end=true": 1,
 		"15.00 USD   15.00 USD  15.00 USD": 1, "No drift.": 1, "Serving on http://127.0.0.1:": 1,
-		"The console is at http://127.0.0.1:": 1,
+		"The console is at http://127.0.0.1:": 1, "Task: refused.": 1, "refunded by hand. Task: closed.": 1,
 	} {
 		if got := strings.Count(story, want); got != times {
 			t.Fatalf("%q appears %d times, want %d:\n%s", want, got, times, story)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -79,6 +80,25 @@ func (d *demo) tell(ctx context.Context) {
 		d.step("Do Chargeless, the ledger and Stripe agree?")
 		d.reconcile(ctx)
 	}
+	d.tellOfATask(ctx)
+}
+
+func (d *demo) tellOfATask(ctx context.Context) {
+	const key = "demo:refund:3"
+	charge := d.sim.AddCharge(stripesim.Charge{Amount: 2400, Transfer: true, Customer: d.sim.AddCustomer(stripesim.Customer{Email: "noor@example.com"})})
+	show := func() {
+		found, err := d.parts.Finder.Operation(ctx, key)
+		d.err = cmp.Or(d.err, err)
+		for _, s := range found.Operations {
+			fmt.Fprintf(d.out, "   %s. Task: %s. Next step: %s\n", s.Headline, cmp.Or(s.Kind, "closed"), s.NextStep)
+		}
+	}
+	d.step("A guard refuses a refund that needs a person's decision. It becomes a task.")
+	d.call(ctx, http.MethodPost, "/v1/refunds", key, refundBody(charge, 2400), http.StatusUnprocessableEntity)
+	show()
+	d.step("Someone refunds it in Stripe's Dashboard, and the task closes itself.")
+	d.sim.AddRefund(stripesim.Refund{Charge: charge})
+	show()
 }
 
 func (d *demo) step(title string) {
@@ -125,7 +145,7 @@ func (d *demo) invite(running *server.Server) {
 		"  export STRIPE_API_KEY=%[1]s SEED_KEY=%[1]s STRIPE_API_BASE=%s STRIPE_RATE_LIMIT=0 SIGNING_SECRET=%s EVENTS_SECRET=%s "+
 		"REDIS_URL=%s PUBLIC_URL=%s ATTRIBUTE_KEYS=segment REFUND_DAILY_LIMIT=%s\n\n",
 		apiKey, d.cfg.Account.BaseURL, signingSecret, eventsSecret, d.redisURL, d.chargeless.BaseURL, strings.Join(limits, ","))
-	fmt.Fprintf(d.out, "%[1]s find ann@example.com\n%[1]s report\n", sp)
+	fmt.Fprintf(d.out, "%[1]s find ann@example.com\n%[1]s tasks list\n%[1]s report\n", sp)
 	fmt.Fprintf(d.out, "%s call GET /v1/customers/%s/transactions\n", sp, s.other)
 	fmt.Fprintf(d.out, "%s call POST /v1/customers/search '{\"order_ref\":\"ord_1038\"}'\n", sp)
 	fmt.Fprintf(d.out, "%s call POST /v1/refunds --key mine-1 '%s'\n", sp, refundBody(s.otherOrder, 2000))
@@ -134,7 +154,7 @@ func (d *demo) invite(running *server.Server) {
 	fmt.Fprintf(d.out, "%s events list --open\n", sp)
 	fmt.Fprintf(d.out, "%[1]s doctor\n%[1]s survey\n  STRIPE_API_KEY=$SEED_KEY %[2]s check --sandbox --seed\n", sp, strings.TrimSpace(sp))
 	fmt.Fprintf(d.out, "\nThe console is at http://%s/. Sign in as %s, with the password %s\n"+
-		"It has a month of this shop's refunds, and two that need a person. Search for ann@example.com, or for case 482.\n",
+		"It has a month of this shop's refunds, and a few tasks. Search for ann@example.com, or for case 482.\n",
 		running.ConsoleAddr, consoleName, consolePassword)
 	fmt.Fprintf(d.out, "\nServing on %s, with metrics on http://%s/metrics. Ctrl-C stops it.\n", d.chargeless.BaseURL, running.AdminAddr)
 }

@@ -23,7 +23,7 @@ func TestSurvey_ItsLinesServeWhatItSays(t *testing.T) {
 	payer := sim.AddCustomer(stripesim.Customer{})
 	sim.AddGuestOrder("ann@example.com", stripesim.Charge{Transfer: true, Metadata: map[string]string{"Order #": "1001"}})
 	sim.AddRenewals(sim.AddSubscription(stripesim.Subscription{Customer: payer, Scheduled: true}), 1)
-	sim.AddUnpaidRenewal(sim.AddSubscription(stripesim.Subscription{Customer: payer}), stripesim.Declined)
+	sim.AddUnpaidRenewal(sim.AddSubscription(stripesim.Subscription{Customer: sim.AddCustomer(stripesim.Customer{})}), stripesim.Declined)
 	sim.AddSubscription(stripesim.Subscription{Customer: payer, Price: sim.AddPrice(stripesim.Price{Metered: true})})
 	report := func() (r survey.Report) {
 		if err := json.Unmarshal([]byte(cli(t, words("survey --json"), 0)), &r); err != nil {

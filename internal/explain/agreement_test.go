@@ -75,7 +75,7 @@ func (s shop) read(change idem.Change) (idem.Record, surfaces) {
 	s.Follow()
 	overview, err := finder.Overview(ctx)
 	s.Must(err)
-	for _, task := range overview.Tasks.Oldest {
+	for _, task := range overview.Tasks.Pressing {
 		said.overview += task.Problem
 	}
 	report, err := reconcile.Run(ctx, reconcile.Config{

@@ -24,6 +24,9 @@ const (
 // Kinds lists the kinds, the most pressing first.
 func Kinds() []Kind { return []Kind{Stuck, PaidTwice, Unpaid, Refused, FollowUp} }
 
+// Compare puts the more pressing kind first.
+func (k Kind) Compare(other Kind) int { return slices.Index(Kinds(), k) - slices.Index(Kinds(), other) }
+
 // Cause is why an operation needs a person. Causes are stored, so their words never change.
 type Cause string
 
@@ -165,7 +168,7 @@ func (f Facts) makesTask(r idem.Record) bool {
 
 // chooseTask makes the most pressing need that has not ended the task.
 func (t *teller) chooseTask() {
-	slices.SortStableFunc(t.all, func(a, b *need) int { return slices.Index(Kinds(), a.Kind) - slices.Index(Kinds(), b.Kind) })
+	slices.SortStableFunc(t.all, func(a, b *need) int { return a.Kind.Compare(b.Kind) })
 	for _, n := range t.all {
 		t.Followed = true
 		switch end, ended := t.ended(n.Cause, n.Since, t.Facts.Now); {

@@ -26,7 +26,7 @@ func (l Listing) WriteText(w io.Writer) error {
 		p.row("RECEIVED", "ID", "TYPE", "ABOUT", "DETAIL")
 	}
 	for _, e := range l.Events {
-		detail := strings.TrimSpace(e.ActionType + " " + e.Code)
+		detail := strings.TrimSpace(e.ActionType + " " + cmp.Or(e.Cause, e.Code))
 		if e.Problem != "" {
 			detail = "not processed: " + e.Problem
 		}

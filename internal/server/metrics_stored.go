@@ -44,8 +44,8 @@ func (s storedMetrics) Collect(out chan<- prometheus.Metric) {
 			gauge("open_tasks", "Operations that need a person.", float64(open.Counts[kind]), prometheus.Labels{"kind": string(kind)})
 		}
 		age := 0.0
-		for _, oldest := range open.Oldest {
-			age = max(0, time.Since(oldest.Since).Seconds())
+		if !open.Oldest.IsZero() {
+			age = max(0, time.Since(open.Oldest).Seconds())
 		}
 		gauge("oldest_open_task_age_seconds", "Time since the oldest open task arose; 0 if there is none.", age, nil)
 	}

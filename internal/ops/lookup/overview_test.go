@@ -49,7 +49,7 @@ func TestOverview_ListsWhatNeedsAPersonWhateverNotesItHas(t *testing.T) {
 		t.Helper()
 		s.Follow()
 		var got []string
-		for _, task := range s.overview().Tasks.Oldest {
+		for _, task := range s.overview().Tasks.Pressing {
 			got = append(got, task.Key)
 		}
 		if !slices.Equal(got, keys) {
@@ -61,7 +61,7 @@ func TestOverview_ListsWhatNeedsAPersonWhateverNotesItHas(t *testing.T) {
 		s.Must(s.actions.Note(t.Context(), audit.Actor{}, key, "looking into it"))
 	}
 	s.Advance(40 * day)
-	want("stuck", "slow card", "reversed", "failed", "just sent", "bank")
+	want("stuck", "just sent", "slow card", "reversed", "failed", "bank")
 }
 
 func TestTasks_ChecksWhatItShowsAtStripe(t *testing.T) {

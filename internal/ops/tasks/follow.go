@@ -67,7 +67,13 @@ func (p progress) behind(now time.Time) bool {
 
 // Run keeps the tasks up to date until ctx ends. Every replica runs it.
 func (b *Book) Run(ctx context.Context, alerts *alert.Sender, log *slog.Logger) {
-	step := func(ctx context.Context) (bool, error) { return b.Step(ctx, alerts) }
+	step := func(ctx context.Context) (bool, error) {
+		more, err := b.step(ctx, alerts)
+		if errors.Is(err, errBusy) {
+			return false, nil
+		}
+		return more, err
+	}
 	parallel.Loop{Name: "following tasks", Log: log, Every: watcher.Every, Wake: b.wake, Step: step}.Run(ctx)
 
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
@@ -80,7 +86,10 @@ func (b *Book) Run(ctx context.Context, alerts *alert.Sender, log *slog.Logger) 
 // CatchUp takes steps until no more work is waiting. With nil alerts, it leaves them to a server.
 func (b *Book) CatchUp(ctx context.Context, alerts *alert.Sender) error {
 	for {
-		if more, err := b.Step(ctx, alerts); !more || ctx.Err() != nil {
+		switch more, err := b.step(ctx, alerts); {
+		case errors.Is(err, errBusy):
+			time.Sleep(50 * time.Millisecond)
+		case !more:
 			return err
 		}
 	}
@@ -98,14 +107,15 @@ type turn struct {
 	alerts *alert.Sender
 }
 
-// Step stores this process's news, and takes a turn unless another process has one.
-// It reports whether more work is waiting.
-func (b *Book) Step(ctx context.Context, alerts *alert.Sender) (more bool, err error) {
+var errBusy = errors.New("another process is taking a turn")
+
+// step stores this process's news and takes a turn. It reports whether more work is waiting.
+func (b *Book) step(ctx context.Context, alerts *alert.Sender) (more bool, err error) {
 	flushErr, token := b.Flush(ctx), rand.Text()
 	ctx, cancel := context.WithTimeout(ctx, turnBudget)
 	defer cancel()
 	if ours, err := b.redis.SetNX(ctx, b.leaseKey(), token, leaseTerm).Result(); !ours {
-		return false, cmp.Or(flushErr, storeError(err))
+		return false, cmp.Or(flushErr, storeError(err), errBusy)
 	}
 	var encoded []byte
 	stored, err := b.redis.Get(ctx, b.progressKey()).Result()

@@ -102,19 +102,21 @@ func Owed(tasks []Task) []contract.Money {
 type Summary struct {
 	Counts map[explain.Kind]int64
 	Total  int64
-	// Oldest are the first few, oldest first.
-	Oldest []Task
+	// Pressing are the first few by kind, and within a kind by age.
+	Pressing []Task
+	// Oldest is when the oldest of all arose. It is zero if there is none.
+	Oldest time.Time
 	// Behind means that tasks may be missing or out of date: no server has lately
 	// followed the ledger or Stripe's events to their end.
 	Behind bool
 }
 
 // Summarize reads only Redis, and costs the same however many tasks are open.
-func (b *Book) Summarize(ctx context.Context, oldest int64) (Summary, error) {
+func (b *Book) Summarize(ctx context.Context, few int64) (Summary, error) {
 	pipe := b.redis.Pipeline()
 	counts, firsts := map[explain.Kind]*redis.IntCmd{}, map[explain.Kind]*redis.StringSliceCmd{}
 	for _, kind := range explain.Kinds() {
-		counts[kind], firsts[kind] = pipe.ZCard(ctx, b.openKey(kind)), pipe.ZRange(ctx, b.openKey(kind), 0, oldest-1)
+		counts[kind], firsts[kind] = pipe.ZCard(ctx, b.openKey(kind)), pipe.ZRange(ctx, b.openKey(kind), 0, few-1)
 	}
 	stored := pipe.Get(ctx, b.progressKey())
 	if _, err := pipe.Exec(ctx); ignoreNil(err) != nil {
@@ -126,7 +128,11 @@ func (b *Book) Summarize(ctx context.Context, oldest int64) (Summary, error) {
 		s.Counts[kind], s.Total, keys = count.Val(), s.Total+count.Val(), append(keys, firsts[kind].Val()...)
 	}
 	tasks, err := b.Of(ctx, keys...)
-	s.Oldest = tasks[:min(int64(len(tasks)), oldest)]
+	if len(tasks) > 0 {
+		s.Oldest = tasks[0].Since
+	}
+	slices.SortStableFunc(tasks, func(a, b Task) int { return a.Kind().Compare(b.Kind()) })
+	s.Pressing = tasks[:min(int64(len(tasks)), few)]
 	return s, err
 }
 
