@@ -192,8 +192,7 @@ func TestConsole_WorksInChromiumByKeyboardWithoutJavaScript(t *testing.T) {
 	// Finance.
 	b.press("Report")
 	b.see("report", "Download CSV", "ord_1042", "Cancellations come from the ledger")
-	b.write("Time zone", "")
-	b.do(chromedp.KeyEvent("europe/berlin"))
+	b.write("Time zone", "europe/berlin")
 	b.press(time.Now().UTC().Format("Jan 2006"))
 	b.see("report-month", "(Europe/Berlin)")
 

@@ -27,7 +27,8 @@ func (r Report) Reach() string {
 	if r.CancellationsSince.IsZero() {
 		return ""
 	}
-	text := "Cancellations, and the rows came_back and by_hand, come from the ledger, which reaches back to at least " + r.CancellationsSince.Format("2 Jan 2006 15:04") + "."
+	text := "Cancellations come from the ledger, which reaches back to at least " + r.CancellationsSince.Format("2 Jan 2006 15:04") +
+		". So do the refunds that came back or were made by hand."
 	if r.CancellationsSince.After(r.Since) {
 		text += " Earlier ones of this period may be missing."
 	}
