@@ -75,6 +75,12 @@ func TestRefusalOrder_OfARefund(t *testing.T) {
 		{code: "x_amount_not_representable", apply: func(f *facts) { f.asked.AmountMinor++ }},
 		{code: "x_connect_transfer", apply: func(f *facts) { f.Charge.Transfer = &stripe.Transfer{} }},
 		{code: "x_connect_transfer", apply: func(f *facts) { f.Charge.TransferGroup = "order_1" }},
+		{code: "x_refunded_meanwhile", apply: func(f *facts) {
+			f.LookBackFrom, f.Refunds = f.Now.Add(-time.Minute), append(f.Refunds, &stripe.Refund{Amount: 10, Status: "succeeded", Created: checkedAt})
+		}},
+		{code: "x_earlier_refund_failed", apply: refunded(10, "failed", "ours")},
+		{code: "x_earlier_refund_failed", apply: refunded(10, "canceled", "")},
+		{code: "x_already_credited", apply: func(f *facts) { f.ItemsDenied = true }},
 	}, func() (f facts) {
 		f.Now, f.asked = time.Unix(checkedAt, 0), contract.Money{AmountMinor: 1000, Currency: "KWD"}
 		f.Charge = &stripe.Charge{Amount: 5000, Currency: "kwd", Status: "succeeded", Captured: true, Customer: &stripe.Customer{Metadata: map[string]string{}}}
@@ -104,9 +110,17 @@ func TestRefusalOrder_OfACancellation(t *testing.T) {
 	}
 	ended := rows{{code: "already_canceled", apply: in("canceled")}, {code: "already_canceled", apply: in("incomplete_expired")}}
 	held := rows{{code: "merchant_hold", apply: flagged("chargeless_hold")}, {code: "account_restricted", apply: flagged("chargeless_restricted")}}
+	justRenewed := refusalRow[facts]{code: "x_subscription_changed", apply: func(f *facts) {
+		f.LookBackFrom, f.Subscription.CurrentPeriodStart = time.Unix(checkedAt-60, 0), checkedAt
+	}}
 	for atPeriodEnd, order := range map[bool]rows{
 		false: slices.Concat(ended, held, rows{
 			{code: "x_unbilled_usage", apply: with(stripe.PriceRecurring{Interval: "month", IntervalCount: 1, UsageType: "metered"})},
+			{code: "x_unbilled_usage", apply: func(f *facts) { f.ItemsDenied = true }},
+			{code: "x_open_invoice", apply: func(f *facts) {
+				f.OpenInvoices = []*stripe.Invoice{{Status: "open", AutoAdvance: true, AmountDue: 1, CollectionMethod: "charge_automatically"}}
+			}},
+			justRenewed,
 		}),
 		true: slices.Concat(ended, rows{
 			{code: "already_canceled", apply: func(f *facts) { f.Subscription.CancelAtPeriodEnd = true }},
@@ -118,6 +132,8 @@ func TestRefusalOrder_OfACancellation(t *testing.T) {
 			{code: "x_open_invoice", apply: func(f *facts) {
 				f.Drafts = []*stripe.Invoice{{Status: "draft", AutoAdvance: true, AmountDue: 1, CollectionMethod: "charge_automatically"}}
 			}},
+			{code: "x_subscription_paused", apply: in("paused")},
+			justRenewed,
 		}),
 	} {
 		wantFirstRowGiven(t, order, func() facts {

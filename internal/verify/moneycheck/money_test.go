@@ -1,8 +1,9 @@
 // Package moneycheck is a property test of what a "succeeded" costs. It builds random
-// Stripe accounts in the simulator, sends the real adapter a refund or a cancellation,
-// lets billing run on, and checks the money.
+// Stripe accounts in the simulator, sends the real adapter a refund, a cancellation or a
+// whole conversation, lets billing run on, and checks the money.
 //
 // The checks read only the simulator and the contract's JSON, never the product's code.
+// Only the staff in a conversation read its advice.
 // For a longer search, or to repeat one account:
 //
 //	go test ./internal/verify/moneycheck -accounts 20000

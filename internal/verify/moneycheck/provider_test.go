@@ -11,6 +11,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"stripe-provider/idem"
+	"stripe-provider/internal/inbox"
+	"stripe-provider/internal/ops/audit"
+	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/watcher"
 	"stripe-provider/mapping"
@@ -45,6 +48,8 @@ type provider struct {
 	t       *testing.T
 	client  caller.Client
 	watcher *watcher.Watcher
+	machine *idem.Machine
+	tasks   *tasks.Book
 	stop    func()
 }
 
@@ -70,7 +75,11 @@ func startProvider(t *testing.T, a *account, store redis.UniversalClient, namesp
 		t:       t,
 		client:  caller.Client{BaseURL: server.URL, Secret: signingSecret, HTTP: server.Client(), Now: a.clock.Now},
 		watcher: watcher.New(watcher.Config{Machine: adapter.Machine(), Stripe: account.Client(), Log: log, Now: a.clock.Now}),
-		stop:    func() { server.Close(); adapter.Wait(); stripe.Close() },
+		machine: adapter.Machine(),
+		tasks: tasks.New(tasks.Config{
+			Ledger: ledger, Account: account, Actions: audit.New(ledger), Inbox: inbox.New(inbox.Config{Redis: store, Namespace: namespace}),
+		}),
+		stop: func() { server.Close(); adapter.Wait(); stripe.Close() },
 	}
 }
 
