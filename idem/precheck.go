@@ -41,8 +41,8 @@ func (l *Ledger) otherKeyInDoubt(ctx context.Context, r Record) (bool, error) {
 	return slices.ContainsFunc(doubts, func(other Record) bool { return other.Key != r.Key && other.Stuck() }), err
 }
 
-// otherKeySucceededLate reports whether a refund that Chargeless had given up on
-// may have succeeded in r's look-back, and so after Chargeless read the charge.
+// otherKeySucceededLate reports whether a refund that Chargeless may have given up on
+// is pending, or succeeded in r's look-back, and so after Chargeless read the charge.
 func (l *Ledger) otherKeySucceededLate(ctx context.Context, r Record, keys []string) (bool, error) {
 	if len(keys) == 0 {
 		return false, nil
@@ -56,6 +56,6 @@ func (l *Ledger) otherKeySucceededLate(ctx context.Context, r Record, keys []str
 		if other.State == Pending {
 			learned = r.ReceivedAt // the ledger has not heard yet
 		}
-		return other.State != "" && !other.Restored() && !learned.Before(r.LookBackFrom()) && learned.Sub(other.ReceivedAt) > contract.PollingPeriod
+		return other.State != "" && !other.Restored() && !learned.Before(r.LookBackFrom()) && learned.After(other.FollowedUntil())
 	}), err
 }

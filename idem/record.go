@@ -45,7 +45,7 @@ func (s State) runnable() bool { return s == Claimed || s == Sent }
 
 // The refusals that the ledger makes itself.
 var (
-	refusalLateSuccess = contract.Refusal{Code: contract.RefundedMeanwhile, Message: "An earlier refund of this charge has only just succeeded, after Chargeless had stopped following it. Check whether the customer is still owed anything."}
+	refusalLateSuccess = contract.Refusal{Code: contract.RefundedMeanwhile, Message: "An earlier refund of this charge is pending or has only just succeeded, and Chargeless may have stopped following it. Check whether the customer is still owed anything."}
 	refusalPaused      = contract.Refusal{Code: contract.MerchantHold, Message: "Refunds and cancellations are paused by the merchant. Do this by hand if it is due."}
 	refusalLate        = contract.Refusal{Code: contract.NotExecuted, Message: "This could not be carried out in time, and now never will be. Nothing was changed: do it by hand if it is still due."}
 	refusalClosed      = contract.Refusal{Code: contract.NotExecuted, Message: "An operator closed this after finding that it had not been carried out."}
@@ -157,6 +157,13 @@ const lookBack = 2 * time.Minute
 
 // LookBackFrom is the time since which Chargeless may not have seen a change to the target.
 func (r Record) LookBackFrom() time.Time { return cmp.Or(r.lookBackFrom, r.ReceivedAt.Add(-lookBack)) }
+
+// FollowedUntil is the earliest that Chargeless may stop asking about r. It counts its
+// day of polling from its own first call, which for a key that was answered unknown
+// can be a day before the receipt.
+func (r Record) FollowedUntil() time.Time {
+	return r.LookBackFrom().Add(lookBack + contract.PollingPeriod)
+}
 
 // RefusedForPause reports whether r was refused because it arrived during a pause.
 // A customer's hold has the same code.

@@ -99,8 +99,6 @@ func (f Facts) mayBeRepeat(charge *Charge, debts []*debt, own *debt) bool {
 // settledLateSince reports whether r succeeded, or may yet, since a time at which
 // Chargeless had stopped following it.
 func settledLateSince(r idem.Record, from, now time.Time) bool {
-	if r.State.Open() {
-		return now.Sub(r.ReceivedAt) > contract.PollingPeriod
-	}
-	return r.SucceededLate() && !r.SucceededAt().Before(from)
+	at := succeededAt(r, now)
+	return at.After(r.FollowedUntil()) && !at.Before(from)
 }

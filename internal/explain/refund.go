@@ -128,16 +128,22 @@ func (t *teller) tellPaid(own Refund) {
 	if own.BankReference != "" {
 		t.Explanation.Now += " The bank can trace it by the reference " + own.BankReference + "."
 	}
-	late, at := r.SucceededLate(), r.SucceededAt()
-	if r.State.Open() { // the ledger has not heard yet
-		late, at = t.Facts.Now.Sub(r.ReceivedAt) > contract.PollingPeriod, t.Facts.Now
-	}
+	at := succeededAt(r, t.Facts.Now)
+	late := at.After(r.FollowedUntil())
 	t.Followed = late
 	byHand := func(e Refund) bool { return e.byHand() && !e.failed() && e.madeSince(r.ReceivedAt) }
 	if charge := t.charge(); late && charge != nil && slices.ContainsFunc(charge.Refunds, byHand) {
 		t.needs(LateSuccess, at, "The refund succeeded late, and the charge was also refunded by hand.",
 			"Check whether the refund by hand was for this request. If it was, ask the customer to pay one of them back.", closeAfterwards)
 	}
+}
+
+// succeededAt is now for a success that the ledger has not heard of.
+func succeededAt(r idem.Record, now time.Time) time.Time {
+	if r.State.Open() {
+		return now
+	}
+	return r.SucceededAt()
 }
 
 func (t *teller) tellPending(own Refund) {

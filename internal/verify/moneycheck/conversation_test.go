@@ -13,6 +13,7 @@ import (
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/testkit/redistest"
 )
 
 func TestConversations_AboutARefund(t *testing.T) {
@@ -263,5 +264,21 @@ func checkCancelConversation(tr *trial) {
 	tr.wait(800 * day)
 	if ended := tr.sub().EndedAt; ended.IsZero() || asked.atPeriodEnd && !ended.Equal(before.paidUntil) {
 		tr.fault("the subscription did not end when its paid time did")
+	}
+}
+
+// About one random account in 1,000 has this, too few for the default search.
+func TestConversation_APendingRefundThatWasResentAfterAnOutage(t *testing.T) {
+	t.Parallel()
+	a := newAccount(1)
+	a.settings = settings{}
+	asked := refund{a.sim.AddCharge(stripesim.Charge{Customer: a.customer, Currency: a.currency, RefundStatus: "pending"}), 100, a.currency}
+	p := startProvider(t, a, redistest.StartReal(t).Client(), "{resent}")
+	defer p.stop()
+	p.watch()
+	got := []string{p.poll("first"), p.send(asked, "first")}
+	a.clock.Advance(time.Hour) // Chargeless's day may be over
+	if got = append(got, p.send(asked, "second")); !slices.Equal(got, []string{"unknown", "pending", "x_refunded_meanwhile"}) {
+		t.Errorf("got %q", got)
 	}
 }

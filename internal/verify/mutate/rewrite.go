@@ -66,10 +66,7 @@ func rewriteGo(f *goFile, mutants *[]mutant) string {
 		done = in.offset + in.replaces
 	}
 	out.WriteString(source[done:] + "\nvar _ = mutant.Script\n")
-	if strings.Contains(source, "ledgerScript(") {
-		out.WriteString("var _ = redis.Nil\n")
-	}
-	return strings.ReplaceAll(out.String(), "ledgerScript(", "mutant.Script(")
+	return strings.ReplaceAll(out.String(), "redis.NewScript(", "mutant.Script(")
 }
 
 func (r *rewriter) visit(node ast.Node) bool {
