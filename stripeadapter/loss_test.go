@@ -106,7 +106,7 @@ func TestLoss_OfARefundThatHadSucceededAndFailed(t *testing.T) {
 			w.refund("K", charge, 3000).want("succeeded")
 			w.getOperation("never paid").wantFailedWith("x_refund_failed")
 			a, _ := alert.OfChange(idem.Moved, w.wantLedgerState("K", idem.Reversed), w.Now())
-			if !strings.Contains(a.Text, "may already have been paid another way") {
+			if !strings.Contains(a.Text, "may have been paid outside Stripe") {
 				t.Errorf("the alert says %q", a.Text)
 			}
 		})

@@ -92,11 +92,11 @@ groups:
   - name: stripe-provider-money
     rules:
       - alert: StripeProviderKeyStuck
-        expr: max by (job) (stripe_provider_stuck_keys) > 0
+        expr: max by (job) (stripe_provider_open_tasks{kind="stuck"}) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: A refund or a cancellation is in doubt, and needs a person. The console's overview gives the next step.
+          summary: A refund or a cancellation is in doubt, and needs a person. Its task gives the next step.
           runbook: docs/runbook.md#stripeproviderkeystuck
 
       # The default SEND_WINDOW and five minutes. Raise it with that setting.

@@ -180,9 +180,9 @@ tests:
   - name: two replicas report one stuck key
     interval: 1m
     input_series:
-      - series: stripe_provider_stuck_keys{job="stripe-provider", instance="a"}
+      - series: stripe_provider_open_tasks{kind="stuck", job="stripe-provider", instance="a"}
         values: 0 1x30
-      - series: stripe_provider_stuck_keys{job="stripe-provider", instance="b"}
+      - series: stripe_provider_open_tasks{kind="stuck", job="stripe-provider", instance="b"}
         values: 0 1x30
     alert_rule_test:
       - {eval_time: 5m, alertname: StripeProviderKeyStuck, exp_alerts: []}
@@ -191,7 +191,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: stripe-provider, severity: critical}
             exp_annotations:
-              summary: A refund or a cancellation is in doubt, and needs a person. The console's overview gives the next step.
+              summary: A refund or a cancellation is in doubt, and needs a person. Its task gives the next step.
               runbook: docs/runbook.md#stripeproviderkeystuck
 
   - name: a key stays unsent, and a pending one does not count

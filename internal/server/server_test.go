@@ -130,6 +130,32 @@ func TestAlerts_AreSentOnceAcrossReplicas(t *testing.T) {
 	p.wantAlert("Redis has lost the ledger")
 }
 
+func TestServer_FollowsTasksAndShowsARefusedAPIKey(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	await := func(what string, holds func() bool) {
+		t.Helper()
+		for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("no sign of", what)
+			}
+		}
+	}
+	p.Must(p.replicas[0].Ledger.SetPaused(t.Context(), true))
+	p.refund("k", stripesim.BadGateway())
+	await("the task", func() bool { return strings.Contains(p.metrics(), metricPrefix+`open_tasks{kind="refused"} 1`) })
+	if page := p.metrics(); !strings.Contains(page, `open_tasks{kind="unpaid"} 0`) || !strings.Contains(page, "\n"+metricPrefix+"oldest_open_task_age_seconds ") {
+		t.Errorf("the metrics are:\n%s", page)
+	}
+
+	p.Sim.RevokeKey()
+	p.call(0, caller.Request{Method: "GET", Path: "/v1/customers/cus_1"})
+	await("the refused API key on the other replica", func() bool {
+		o, err := p.replicas[1].Finder.Overview(t.Context())
+		return err == nil && strings.Contains(o.Blockers.KeyRefused, "401")
+	})
+}
+
 func TestMetrics(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// SweepEvery makes an idle account's two calls a sweep 4,320 in 30 days.
-	// Stripe allots a small account 10,000 reads a month in all.
+	// SweepEvery makes an idle account's three calls a sweep, the tasks' included, 6,480
+	// in 30 days. Stripe allots a small account 10,000 reads a month in all.
 	SweepEvery = 20 * time.Minute
 	// sweepOverlap covers clock skew and events that are listed late.
 	sweepOverlap = stamps.EventLag
