@@ -271,13 +271,19 @@ func TestRefundThatComesBackForBankDetailsAlerts(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	charge := w.charge(10000)
-	w.Sim.SetNextRefundStatus(charge, "requires_action")
+	w.Sim.SetNextRefundStatus(charge, "pending")
 	w.refund("K", charge, 3000).want("pending")
 	refund := w.refundMadeBy("K").ID
 	w.getOperation("K").want("pending")
 	w.Sim.SetRefundStatus(refund, "succeeded")
 	w.getOperation("K").want("succeeded")
 	wantField(t, "alerted", w.notified(idem.ActionRequired, "K"), false)
+
+	waits := w.charge(10000)
+	w.Sim.SetNextRefundStatus(waits, "requires_action")
+	w.refund("never succeeded", waits, 3000).want("pending")
+	w.getOperation("never succeeded").want("pending")
+	wantField(t, "alerted of one that never succeeded", w.notified(idem.ActionRequired, "never succeeded"), true)
 
 	w.Advance(3 * day)
 	w.watch()

@@ -121,9 +121,13 @@ func TestAlerts_AreSentOnceAcrossReplicas(t *testing.T) {
 	onBoth("/v1/transactions/" + charge)
 	p.wantAlert("does not account for")
 
+	for _, replica := range p.replicas { // or a task's check could be refused after the wipe
+		p.Must(replica.Tasks.CatchUp(t.Context(), replica.Alerts))
+	}
 	p.Sim.Deny("invoice_read")
 	onBoth("/v1/transactions/" + charge)
 	p.wantAlert("rak_invoice_read")
+	p.Sim.Allow("invoice_read")
 
 	p.Redis().Client().FlushAll(t.Context())
 	onBoth("/v1/operations/returned")

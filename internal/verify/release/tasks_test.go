@@ -1,4 +1,4 @@
-package release
+package release_test
 
 import (
 	"net/http"
@@ -13,7 +13,7 @@ func TestTasks_AreAdoptedFromTheRelease(t *testing.T) {
 	reverse := func(key string) {
 		charge := m.charge()
 		replica.expect(refund(key, charge, 100), http.StatusOK, "succeeded")
-		m.sim.SetRefundStatus(m.sim.Refunds(charge)[0].ID, "failed")
+		m.stripe.SetRefundStatus(m.stripe.Refunds(charge)[0].ID, "failed")
 		replica.awaitOperation(key, "reversed_at")
 	}
 	reverse("noted-before")
