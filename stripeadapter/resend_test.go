@@ -22,8 +22,8 @@ func (w *world) keysSent(path string) (keys []string) {
 	return slices.Compact(keys)
 }
 
-func resendKey(number int, of string) string {
-	return fmt.Sprintf("chargeless-resend-%d:%x", number, sha256.Sum256([]byte(of)))
+func resendKey(number int) string {
+	return fmt.Sprintf("chargeless-resend-%d:%x", number, sha256.Sum256([]byte("K")))
 }
 
 func TestStored500_OfACancellationIsSentUnderAnotherKeyOnceReplayed(t *testing.T) {
@@ -34,7 +34,7 @@ func TestStored500_OfACancellationIsSentUnderAnotherKeyOnceReplayed(t *testing.T
 	w.cancel("K", subscription, true).want("unavailable")
 	w.wantStripeWrites(1)
 	w.cancel("K", subscription, true).want("succeeded")
-	wantField(t, "the keys", w.keysSent("/v1/subscriptions/"), []string{"K", resendKey(1, "K")})
+	wantField(t, "the keys", w.keysSent("/v1/subscriptions/"), []string{"K", resendKey(1)})
 	wantField(t, "its stamp", w.wantCancellation(subscription, "active", true).Metadata["chargeless_key"], "K")
 	wantField(t, "alerted", w.notified(idem.Stuck, "K"), false)
 
@@ -79,7 +79,7 @@ func TestStored500_TriesThreeOtherKeysAndIsRefusedOnlyByAnOperator(t *testing.T)
 		for range 8 {
 			w.pollToTheEnd("K").want("pending")
 		}
-		wantField(t, "the keys", w.keysSent("/v1/"), []string{"K", resendKey(1, "K"), resendKey(2, "K"), resendKey(3, "K")})
+		wantField(t, "the keys", w.keysSent("/v1/"), []string{"K", resendKey(1), resendKey(2), resendKey(3)})
 		wantField(t, "its situation", w.wantLedgerState("K", idem.Sent).Situation(), idem.OutOfTries)
 		w.wantNotified(idem.Stuck, "K")
 

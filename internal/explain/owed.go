@@ -173,7 +173,7 @@ func (t *teller) advise(charge *Charge, d *debt, own Refund, repeat, noTask bool
 	default:
 		pay = "Only if it is still owed, " + pay + " Either way, then close the task."
 	}
-	n.steps = append(doubts, advice.around(pay)...)
+	n.steps = slices.Concat(doubts, advice.around(pay))
 	return n
 }
 

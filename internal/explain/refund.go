@@ -175,10 +175,10 @@ func (t *teller) tellDisputes() {
 	t.Explanation.Now += fmt.Sprintf(" The customer disputed %s of the charge on %s (%s).",
 		mapping.FormatMoney(mapping.MinorUnits(d.Amount, d.Currency)), When(unix(d.Created)), Words(string(d.Status)))
 	step := "Answer the dispute in Stripe's Dashboard, with this refund as evidence."
-	switch {
-	case d.Status == stripe.DisputeStatusLost:
+	switch d.Status {
+	case stripe.DisputeStatusLost:
 		step = "The dispute can no longer be answered. Ask the customer to pay back what they got twice. " + closeAfterwards
-	case d.Status == stripe.DisputeStatusUnderReview:
+	case stripe.DisputeStatusUnderReview:
 		step = "The dispute has been answered. Wait for the bank's decision."
 	}
 	t.needs(Disputed, unix(d.Created), "The charge was refunded, and also disputed.", step, "Do not pay anything more.")

@@ -44,7 +44,7 @@ func (b *Book) hear(n news) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if held, found := b.news[n.record.Key]; found || len(b.news) < maxNews {
-		changes := append(held.changes, n.changes...)
+		changes := slices.Concat(held.changes, n.changes)
 		slices.Sort(changes)
 		b.news[n.record.Key] = news{n.record, slices.Compact(changes)}
 	}

@@ -51,9 +51,9 @@ func (s shop) hold(key, charge string, amount int64) {
 }
 
 // reverse makes a refund that then comes back.
-func (s shop) reverse(key, charge string, amount int64, reason string) {
+func (s shop) reverse(key, charge, reason string) {
 	s.t.Helper()
-	s.Sim.FailRefund(s.Refund(key, charge, amount).ProcessorRef, reason)
+	s.Sim.FailRefund(s.Refund(key, charge, 100).ProcessorRef, reason)
 	s.Poll(key)
 }
 

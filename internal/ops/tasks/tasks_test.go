@@ -156,7 +156,7 @@ func TestJudgement_OfAMissingTargetLapsesToo(t *testing.T) {
 
 func TestUnpaid_StaysUntilItIsClosed(t *testing.T) {
 	s := openShop(t)
-	s.reverse("k", s.card(), 100, "expired_or_canceled_card")
+	s.reverse("k", s.card(), "expired_or_canceled_card")
 	s.Must(s.Actions.Note(t.Context(), ann, "k", "looking into it"))
 	s.has(s.want("k unpaid"), "not over two days")
 	s.says("k", explain.No, "Pay the customer 1.00 USD another way. Then close the task.")
@@ -189,7 +189,7 @@ func TestUnpaid_StaysUntilItIsClosed(t *testing.T) {
 func TestUnpaid_ADisputeThatFailedTheRefundHasTheMoney(t *testing.T) {
 	s := openShop(t)
 	charge := s.Charge(stripesim.Charge{RefundStatus: "pending"})
-	s.reverse("k", charge, 100, "charge_for_pending_refund_disputed")
+	s.reverse("k", charge, "charge_for_pending_refund_disputed")
 	s.says("k", explain.No, "Do not pay", "not another way") // even before Stripe lists the dispute
 	dispute := s.Sim.AddDispute(stripesim.Dispute{Charge: charge})
 	s.want("k unpaid")
@@ -320,15 +320,15 @@ func TestFollowUp_ClosesWhenStripeShowsItDone(t *testing.T) {
 
 func TestUpgrade_AdoptsWhatTheReleaseWrote(t *testing.T) {
 	s := openShop(t)
-	s.reverse("old", s.card(), 100, "")
+	s.reverse("old", s.card(), "")
 	s.refuse("old guard", s.card(), 100)
 	s.Advance(31 * day)
-	s.reverse("noted", s.card(), 100, "")
+	s.reverse("noted", s.card(), "")
 	s.Advance(time.Minute)
 	client, at := s.Ledger.Config().Redis, s.Now()
 	note := fmt.Sprintf(`{"id":"x","at":%q,"action":"note","by":"ann","via":"command","idempotency_key":"noted","text":"paid by transfer"}`, at.Format(time.RFC3339Nano))
 	s.Must(client.ZAdd(t.Context(), "{shop}:actions:noted", redis.Z{Score: float64(at.UnixMicro()), Member: note}).Err())
-	s.reverse("recent", s.card(), 100, "")
+	s.reverse("recent", s.card(), "")
 	s.refuse("guard", s.card(), 100)
 	s.Restart()
 	s.Must(client.Del(t.Context(), client.Keys(t.Context(), "{shop}:tasks:*").Val()...).Err())
@@ -341,9 +341,9 @@ func TestUpgrade_AdoptsWhatTheReleaseWrote(t *testing.T) {
 
 func TestWipe_BringsBackWhatStripeShows(t *testing.T) {
 	s := openShop(t)
-	s.reverse("reversed", s.card(), 100, "")
+	s.reverse("reversed", s.card(), "")
 	paid := s.card()
-	s.reverse("paid by hand", paid, 100, "")
+	s.reverse("paid by hand", paid, "")
 	s.byHand(paid, 100)
 	disputed := s.Refund("disputed", s.card(), 100)
 	s.Sim.AddDispute(stripesim.Dispute{Charge: disputed.Request.TargetRef})
