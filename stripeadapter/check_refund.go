@@ -39,7 +39,7 @@ func (a *Account) checkRefund(ctx context.Context, c idem.Check) (idem.Finding, 
 // RefundFacts reads all that a refund of a charge would be decided on, and the
 // charge's PaymentIntent. It is for this module's internal packages.
 func (a *Account) RefundFacts(ctx context.Context, id string) (facts mapping.RefundFacts, err error) {
-	if facts.Payment, err = a.payment(ctx, id, []string{"customer", "invoice", "payment_intent"}, nil); err != nil {
+	if facts.Payment, err = a.payment(ctx, id, []string{"customer", "invoice", "payment_intent"}, []string{stripeapi.ExpandFailure}); err != nil {
 		return facts, err
 	}
 	err = a.completeRefundFacts(ctx, &facts, true)

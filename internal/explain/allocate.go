@@ -16,6 +16,8 @@ type debt struct {
 	task   bool
 	end    ending
 	paidBy []Refund
+	// chargedBack is its share of what lost disputes gave back.
+	chargedBack int64
 }
 
 func (d *debt) paid() (sum int64) {
@@ -25,12 +27,13 @@ func (d *debt) paid() (sum int64) {
 	return sum
 }
 
-func (d *debt) met() bool { return d.paid() >= d.Record.Request.Amount.AmountMinor }
+func (d *debt) lacks() int64 { return d.Record.Request.Amount.AmountMinor - d.paid() }
+func (d *debt) met() bool    { return d.lacks() <= 0 }
 
 // allocate gives each of the charge's succeeded refunds to one debt at most. It
 // returns the debts, oldest first, and the operation's own among them.
 func (f Facts) allocate(charge *Charge) (debts []*debt, own *debt) {
-	for i, c := range append([]Claim{{f.Record, f.Past}}, f.Others...) {
+	for i, c := range append([]Claim{f.claim()}, f.Others...) {
 		cause, since := f.unpaidBecause(c)
 		d := &debt{Claim: c, task: cause != ""}
 		d.end, _ = c.ended(cause, since, f.Now)
@@ -44,13 +47,23 @@ func (f Facts) allocate(charge *Charge) (debts []*debt, own *debt) {
 	slices.SortFunc(debts, func(a, b *debt) int { return compareAge(a.Record, b.Record) })
 	for _, e := range charge.Refunds {
 		takes := func(d *debt) bool { return !d.met() && f.counts(e, d) }
-		// A task that was open when the refund was made comes before any other.
-		i := slices.IndexFunc(debts, func(d *debt) bool { return takes(d) && d.task && (d.end.at.IsZero() || !e.madeSince(d.end.at)) })
-		if i < 0 {
-			i = slices.IndexFunc(debts, takes)
+		wasOpen := func(d *debt) bool {
+			return takes(d) && d.task && (d.end.at.IsZero() || e.CreatedAt <= contract.TimeOf(d.end.at))
 		}
-		if i >= 0 {
-			debts[i].paidBy = append(debts[i].paidBy, e)
+		// A refund of exactly what a task lacks was made for that task, though another is older.
+		exact := func(d *debt) bool { return wasOpen(d) && d.lacks() == e.Request.Amount.AmountMinor }
+		for _, fits := range []func(*debt) bool{exact, wasOpen, takes} {
+			if i := slices.IndexFunc(debts, fits); i >= 0 {
+				debts[i].paidBy = append(debts[i].paidBy, e)
+				break
+			}
+		}
+	}
+	lost := charge.Lost
+	for _, d := range debts {
+		if d == own || d.end.at.IsZero() {
+			d.chargedBack = max(0, min(lost, d.lacks()))
+			lost -= d.chargedBack
 		}
 	}
 	return debts, own
@@ -83,8 +96,8 @@ func (f Facts) mayBeRepeat(charge *Charge, debts []*debt, own *debt) bool {
 	from := r.LookBackFrom()
 	for _, d := range debts {
 		metBefore := d.met() && len(d.paidBy) > 0 && !d.paidBy[len(d.paidBy)-1].madeSince(from)
-		paidOutside := !d.end.at.IsZero() && d.end.outcome != NotOwed && !d.met()
-		if d != own && (paidOutside || compareAge(d.Record, r) < 0 && !metBefore) {
+		paidOutside := !d.end.at.IsZero() && !d.met()
+		if d != own && d.end.outcome != NotOwed && (paidOutside || compareAge(d.Record, r) < 0 && !metBefore) {
 			return true
 		}
 	}

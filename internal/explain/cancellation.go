@@ -65,7 +65,7 @@ func (t *teller) tellEnd(sub *Subscription) {
 	}
 	if t.Record.State == idem.Refused {
 		now += " It was cancelled in another way."
-		t.Followed = t.makesTask(t.Record) // the end date can be removed
+		t.Followed = t.makesTask(t.claim()) // the end date can be removed
 	}
 	t.stand(Yes, now+stillBills(sub))
 	t.tellSettledAtStripe("The subscription needs nothing more.")
@@ -81,7 +81,7 @@ func (t *teller) tellRefusedCancellation() {
 		step = "If it should still be cancelled, do that by hand in Stripe's Dashboard."
 	}
 	steps := advice.around(step)
-	if !t.makesTask(r) {
+	if !t.makesTask(t.claim()) {
 		t.steps, t.SafeByHand = steps, true
 		return
 	}

@@ -7,6 +7,7 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,6 +94,13 @@ const (
 func Operation(f Facts) Explanation {
 	r := f.Record
 	t := teller{Facts: f}
+	t.saidDone = slices.ContainsFunc(f.Past.Closures, func(c Closure) bool { return c.Outcome == Done && c.Cause.Kind() != FollowUp })
+	if charge := f.charge(); charge != nil {
+		t.Past, t.Others = f.claim().withoutFailedClosures(charge).Past, nil
+		for _, other := range f.Others {
+			t.Others = append(t.Others, other.withoutFailedClosures(charge))
+		}
+	}
 	t.Asked = fmt.Sprintf("On %s, to %s (%s).", When(r.ReceivedAt), Request(r.Request), r.Request.TargetRef)
 	if r.Request.Reason != "" {
 		t.Asked += " Reason: " + Words(r.Request.Reason) + "."
@@ -113,12 +121,34 @@ func Operation(f Facts) Explanation {
 	return t.Explanation
 }
 
+// AsLastChecked corrects e, which is by the ledger alone, with the task that the last
+// read of Stripe left. That task is zero if Stripe showed the work done.
+func (e Explanation) AsLastChecked(kind contract.Kind, last Task) Explanation {
+	if last.Cause == e.Cause {
+		return e
+	}
+	t := teller{Explanation: e, Facts: Facts{Record: idem.Record{Request: contract.Mutation{Kind: kind}}}}
+	t.Task, t.SafeByHand, t.Headline, t.Badge = last, false, "", ""
+	t.Explanation.Now, t.NextStep = "When Stripe was last read, it showed this: "+last.Problem, "Open the operation, or run find, once Stripe answers. Pay nothing before that."
+	switch last.Kind {
+	case "":
+		t.Explanation.Now, t.NextStep, t.Verdict = "When Stripe was last read, nothing was left to do.", nothingToDo, Yes
+		t.Headline, t.Badge = "The customer has what they asked for", "Done"
+	case Unpaid:
+		t.Verdict = No
+	}
+	t.entitle()
+	return t.Explanation
+}
+
 // teller is the work of one Explanation.
 type teller struct {
 	Facts
 	Explanation
 	// all is every reason for a person, ended or not.
 	all []*need
+	// saidDone means that an operator has closed some task of the request as done.
+	saidDone bool
 	// counted are the other refunds that count toward the request.
 	counted []Refund
 	// steps are the sentences of the next step, and afterwards those that follow any.
@@ -128,8 +158,10 @@ type teller struct {
 func (t *teller) isRefund() bool { return t.Record.Request.Kind == contract.KindRefund }
 
 func (t *teller) ended(cause Cause, since, now time.Time) (ending, bool) {
-	return Claim{t.Record, t.Past}.ended(cause, since, now)
+	return t.claim().ended(cause, since, now)
 }
+
+func (f Facts) claim() Claim { return Claim{f.Record, f.Past} }
 
 // stand says where the customer stands, and the steps unless there is a task.
 func (t *teller) stand(verdict Verdict, now string, steps ...string) {

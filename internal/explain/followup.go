@@ -25,7 +25,7 @@ func (t *teller) tellFollowUp(f idem.FollowUp) {
 	if f.Kind == idem.CreditNote {
 		work, done = "A credit note on invoice "+f.Invoice, "Invoice "+f.Invoice+" got the credit note "+f.Ref+"."
 	}
-	own, made := t.ownRefund(Claim{r, t.Past})
+	own, made := t.ownRefund(t.claim())
 	cameBack := t.isRefund() && made && own.failed()
 	switch {
 	case cameBack && t.Verdict == Yes:

@@ -22,7 +22,7 @@ const (
 // tellUnpaid is for a request whose own refund has not reached the customer: it
 // was refused, or failed, or is held up. They may have the money by another route.
 func (t *teller) tellUnpaid(own Refund) {
-	cause, since := t.unpaidBecause(Claim{t.Record, t.Past})
+	cause, since := t.unpaidBecause(t.claim())
 	end, ended := t.ended(cause, since, t.Facts.Now)
 	n := need{Task: Task{Owed: t.Record.Request.Amount}, steps: []string{CheckBeforePaying}}
 	t.Followed = cause != ""
@@ -105,7 +105,7 @@ func (t *teller) tellHasIt(charge *Charge, d *debt, own Refund) bool {
 		if slices.ContainsFunc(d.paidBy, Refund.byHand) {
 			t.Headline, t.Badge = "The customer was refunded by hand", "Paid by hand"
 		}
-	case charge.Lost > 0 && (inCurrency && paid+charge.Lost >= asked.AmountMinor || charge.unpaid() <= charge.Lost):
+	case charge.Lost > 0 && (inCurrency && paid+d.chargedBack >= asked.AmountMinor || charge.unpaid() <= charge.Lost):
 		t.Headline, t.Badge = "The customer has the money, through a dispute", "Charged back"
 	case charge.State == contract.StateSucceeded && charge.unpaid() == 0:
 		routes = append(routes, "The whole charge has been refunded.")
@@ -140,7 +140,7 @@ func (c *Charge) format(amount int64) string {
 // open task to close.
 func (t *teller) advise(charge *Charge, d *debt, own Refund, repeat, noTask bool) need {
 	asked, advice := t.Record.Request.Amount, t.advice()
-	owed := max(0, min(asked.AmountMinor-d.paid()-charge.Lost, charge.unpaid()-charge.Lost-charge.Credit))
+	owed := max(0, min(d.lacks()-d.chargedBack, charge.unpaid()-charge.Lost-charge.Credit))
 	n := need{Task: Task{Repeat: repeat}}
 	if !repeat && owed > 0 && asked.Currency == charge.Currency {
 		n.Owed = contract.Money{AmountMinor: owed, Currency: asked.Currency}
@@ -170,8 +170,10 @@ func (t *teller) advise(charge *Charge, d *debt, own Refund, repeat, noTask bool
 		pay, n.safeByHand = capital(pay), true
 	case noTask:
 		pay = "Only if it is still owed, " + pay
-	default:
+	case outside:
 		pay = "Only if it is still owed, " + pay + " Either way, then close the task."
+	default:
+		pay = "Only if it is still owed, " + pay + " If nothing is owed, close the task."
 	}
 	n.steps = slices.Concat(doubts, advice.around(pay))
 	return n
@@ -206,8 +208,13 @@ func (t *teller) doubts(charge *Charge, repeat bool) (doubts []string) {
 		}
 	}
 	add(repeat, "It may be a repeat of another request or refund on this charge: find that out first.")
-	add(slices.ContainsFunc(t.Past.Closures, func(c Closure) bool { return c.Outcome == Done && c.Cause.Kind() != FollowUp }),
-		"An earlier task of this request was closed as done: read its reason first.")
+	from := t.Record.LookBackFrom()
+	add(!repeat && slices.ContainsFunc(charge.Refunds, func(e Refund) bool { return !e.failed() && e.madeSince(from) && !slices.Contains(t.counted, e) }),
+		"The charge has had another refund since, which may have been meant for this: find that out first.")
+	add(slices.ContainsFunc(charge.CreditNotes, func(n *stripe.CreditNote) bool {
+		return n.Refund == nil && n.Status != stripe.CreditNoteStatusVoid && n.Created >= from.Unix()
+	}), "The invoice has had a credit note since, which may have been given instead: find that out first.")
+	add(t.saidDone, "An earlier task of this request was closed as done: read its reason first.")
 	add(t.Target.Held && !t.advice().Judgement, "The customer is on hold or restricted now: find out why first.")
 	add(charge.CreditUnknown, "The API key may not read Invoice items, so check whether a change of plan has given some of it back.")
 	return doubts

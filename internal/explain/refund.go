@@ -60,7 +60,7 @@ func (f Facts) unpaidBecause(c Claim) (Cause, time.Time) {
 	r := c.Record
 	own, made := f.ownRefund(c)
 	switch due := r.ReceivedAt.Add(PendingLimit(r)); {
-	case !made && f.makesTask(r):
+	case !made && f.makesTask(c):
 		return Guarded, r.UpdatedAt
 	case !made, own.Status == contract.StatusSucceeded:
 		return "", time.Time{}
@@ -81,7 +81,7 @@ func (f Facts) unpaidBecause(c Claim) (Cause, time.Time) {
 
 func (t *teller) tellRefund() {
 	r, charge := t.Record, t.charge()
-	own, made := t.ownRefund(Claim{r, t.Past})
+	own, made := t.ownRefund(t.claim())
 	switch {
 	case !made && r.State != idem.Refused:
 		t.tellOpen()
@@ -129,7 +129,7 @@ func (t *teller) tellPaid(own Refund) {
 		t.Explanation.Now += " The bank can trace it by the reference " + own.BankReference + "."
 	}
 	at := succeededAt(r, t.Facts.Now)
-	late := at.After(r.FollowedUntil())
+	late := at.After(r.FollowedUntil()) || t.Past.Awaited
 	t.Followed = late
 	byHand := func(e Refund) bool { return e.byHand() && !e.failed() && e.madeSince(r.ReceivedAt) }
 	if charge := t.charge(); late && charge != nil && slices.ContainsFunc(charge.Refunds, byHand) {
@@ -155,7 +155,7 @@ func (t *teller) tellPending(own Refund) {
 		how = "Stripe is waiting for the customer. It usually needs the customer's bank details (requires_action)."
 	}
 	t.stand(NotYet, how, "Wait for Stripe to settle it.", doNotRefundAgain)
-	if cause, _ := t.unpaidBecause(Claim{t.Record, t.Past}); cause != "" {
+	if cause, _ := t.unpaidBecause(t.claim()); cause != "" {
 		t.tellUnpaid(own)
 	}
 }
@@ -177,7 +177,7 @@ func (t *teller) tellDisputes() {
 	step := "Answer the dispute in Stripe's Dashboard, with this refund as evidence."
 	switch d.Status {
 	case stripe.DisputeStatusLost:
-		step = "The dispute can no longer be answered. Ask the customer to pay back what they got twice. " + closeAfterwards
+		step = "The dispute can no longer be answered. Check whether it was for the money that was refunded. If so, ask the customer to pay that back. " + closeAfterwards
 	case stripe.DisputeStatusUnderReview:
 		step = "The dispute has been answered. Wait for the bank's decision."
 	}

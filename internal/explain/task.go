@@ -71,25 +71,29 @@ const (
 
 // Closure is an operator's close of a task. It covers only the cause that they saw.
 type Closure struct {
-	Cause   Cause     `json:"cause"`
-	Outcome Outcome   `json:"outcome"`
-	By      string    `json:"by"`
-	At      time.Time `json:"at"`
+	Cause   Cause
+	Outcome Outcome
+	By      string
+	At      time.Time
 }
 
 // Past is what neither an operation's record nor Stripe shows. It is stored as its
 // JSON, so only add optional fields.
 type Past struct {
 	// AwaitsCustomer is what the ledger last heard of the refund. A read of Stripe replaces it.
-	AwaitsCustomer bool      `json:"awaits_customer,omitempty"`
-	Contradicted   bool      `json:"contradicted,omitempty"`
-	Closures       []Closure `json:"closures,omitempty"`
+	AwaitsCustomer bool `json:"awaits_customer,omitempty"`
+	// Awaited means that it did so at some time, so its money came late.
+	Awaited      bool `json:"awaited,omitempty"`
+	Contradicted bool `json:"contradicted,omitempty"`
 	// FirstEnd is the subscription's end date when Stripe was first read, which is
 	// zero if it had none. Stripe does not always say when a date was set.
 	FirstEnd *time.Time `json:"first_end,omitempty"`
 
-	// SolvedAt is when staff solved the ticket, unless it has been reopened.
-	SolvedAt time.Time `json:"-"`
+	// The rest is kept elsewhere. Adopted means that it is followed already, whatever its age.
+	Adopted  bool      `json:"-"`
+	Closures []Closure `json:"-"`
+	// SolvedAt is when staff last solved the ticket, and ReopenedAt when it was last reopened.
+	SolvedAt, ReopenedAt time.Time `json:"-"`
 	// SeenToAt is the time of the last note from a release in which a note took a
 	// refund off the overview.
 	SeenToAt time.Time `json:"-"`
@@ -148,9 +152,9 @@ func (c Claim) ended(cause Cause, since, now time.Time) (ending, bool) {
 		how := fmt.Sprintf("%s closed the task as %s on %s.", closed.By, map[Outcome]string{Done: "done", NotOwed: "not owed"}[closed.Outcome], When(closed.At))
 		return ending{at: closed.At, how: how, outcome: closed.Outcome}, true
 	}
-	judgement, lapse := cause == Guarded && AdviceOf(r).Judgement, r.UpdatedAt.Add(LapseAfter)
+	judgement, lapse := cause == Guarded && AdviceOf(r).Judgement, c.lapsesAt()
 	switch {
-	case judgement && !past.SolvedAt.Before(r.UpdatedAt.Truncate(time.Second)):
+	case judgement && c.wasSolved() && past.SolvedAt.After(past.ReopenedAt): // in a tie, the task stays
 		return ending{at: past.SolvedAt, how: "Your team solved its ticket on " + When(past.SolvedAt) + ", which closed the task."}, true
 	case judgement && !now.Before(lapse):
 		return ending{at: lapse, how: "Nobody took the task up, and it lapsed on " + When(lapse) + ".", lapsed: true}, true
@@ -161,9 +165,33 @@ func (c Claim) ended(cause Cause, since, now time.Time) (ending, bool) {
 	}
 }
 
-// makesTask reports whether r was refused by a guard that someone should still see to.
-func (f Facts) makesTask(r idem.Record) bool {
-	return r.Refusal != nil && !r.Refusal.Code.IsStateRefusal() && !r.UpdatedAt.Before(f.TasksBegan.Add(-oldestGuard))
+func (c Claim) wasSolved() bool {
+	return !c.Past.SolvedAt.Before(c.Record.UpdatedAt.Truncate(time.Second))
+}
+
+// lapsesAt gives a judgement its whole time again when its ticket is reopened.
+func (c Claim) lapsesAt() time.Time {
+	if c.wasSolved() && c.Past.ReopenedAt.After(c.Record.UpdatedAt) {
+		return c.Past.ReopenedAt.Add(LapseAfter)
+	}
+	return c.Record.UpdatedAt.Add(LapseAfter)
+}
+
+// withoutFailedClosures drops the word "done" where it may have meant a refund by
+// hand that has failed since.
+func (c Claim) withoutFailedClosures(charge *Charge) Claim {
+	c.Past.Closures = slices.DeleteFunc(slices.Clone(c.Past.Closures), func(closed Closure) bool {
+		return closed.Outcome == Done && (closed.Cause.Kind() == Refused || closed.Cause.Kind() == Unpaid) && slices.ContainsFunc(charge.Refunds, func(e Refund) bool {
+			return e.byHand() && e.madeSince(c.Record.LookBackFrom()) && e.CreatedAt <= contract.TimeOf(closed.At) && e.FailedAt > contract.TimeOf(closed.At)
+		})
+	})
+	return c
+}
+
+// makesTask reports whether c was refused by a guard that someone should still see to.
+func (f Facts) makesTask(c Claim) bool {
+	r := c.Record
+	return r.Refusal != nil && !r.Refusal.Code.IsStateRefusal() && (c.Past.Adopted || !r.UpdatedAt.Before(f.TasksBegan.Add(-oldestGuard)))
 }
 
 // chooseTask makes the most pressing need that has not ended the task.
@@ -180,7 +208,7 @@ func (t *teller) chooseTask() {
 		}
 	}
 	if t.Cause == Guarded && AdviceOf(t.Record).Judgement {
-		t.recheckBy(t.Record.UpdatedAt.Add(LapseAfter))
+		t.recheckBy(t.claim().lapsesAt())
 	}
 }
 

@@ -51,8 +51,8 @@ type Entry struct {
 	Text string `json:"text,omitempty"`            // the note, or the reason
 	// ApprovalClosed is as in Resolution.
 	ApprovalClosed bool `json:"approval_closed,omitempty"`
-	// Kind and Outcome are those of a task that was closed.
-	Kind    explain.Kind    `json:"kind,omitempty"`
+	// Cause and Outcome are those of a task that was closed. This entry is what keeps it closed.
+	Cause   explain.Cause   `json:"cause,omitempty"`
 	Outcome explain.Outcome `json:"outcome,omitempty"`
 	// ClosesNothing marks a note. One without it is from version 0.2.0, where a note
 	// took a refund off the overview.
@@ -105,6 +105,16 @@ func LastSeenTo(entries []Entry) (at time.Time) {
 		}
 	}
 	return at
+}
+
+// Closures returns the closes of tasks among entries.
+func Closures(entries []Entry) (closures []explain.Closure) {
+	for _, e := range entries {
+		if e.Action == Closed {
+			closures = append(closures, explain.Closure{Cause: e.Cause, Outcome: e.Outcome, By: e.Name, At: e.At})
+		}
+	}
+	return closures
 }
 
 func (l *Log) allKey() string           { return l.cfg.Namespace + ":actions" }

@@ -24,7 +24,7 @@ func (v *visit) alerts() (alerts []alert.Alert) {
 		waited := e.Waited || e.Task.Code == contract.PaymentPending && v.isRefund() || e.Task.Code == contract.DisputeOpen
 		switch cause := e.Task.Cause; {
 		case e.Reopened > 0:
-			raise(fmt.Sprint("reopened:", e.Reopened), "needs a person again")
+			raise(fmt.Sprint("reopened:", e.Reopened, ":", cause), "needs a person again")
 		case cause == explain.Disputed, cause == explain.LateSuccess, cause == explain.Slow:
 			raise(string(cause), "needs a person")
 		}

@@ -82,15 +82,12 @@ func (v *visit) close(ctx context.Context, by audit.Actor, c Closing, reason str
 	case c.Saw != "" && c.Saw != e.Task.Cause:
 		return *e.Task, ErrChanged
 	}
-	closed, now := *e.Task, v.now()
-	e.Task, e.Closures = nil, append(e.Closures, explain.Closure{Cause: closed.Cause, Outcome: c.Outcome, By: by.Name, At: now})
-	v.dueBy(now) // it may have another cause, which only Stripe shows
+	closed := *e.Task
+	e.Task = nil
+	v.closing = &audit.Entry{Action: audit.Closed, Actor: by, Key: c.Key, At: v.now(), Text: reason, Outcome: c.Outcome, Cause: closed.Cause}
+	v.dueBy(v.now()) // it may have another cause, which only Stripe shows
 	if err := v.tell(ctx); err != nil {
 		return closed, err
 	}
-	return closed, v.save(ctx, func(p redis.Pipeliner) {
-		v.cfg.Actions.Queue(ctx, p, audit.Entry{
-			Action: audit.Closed, Actor: by, Key: c.Key, At: now, Text: reason, Outcome: c.Outcome, Kind: closed.Kind(),
-		})
-	})
+	return closed, v.save(ctx, func(p redis.Pipeliner) { v.cfg.Actions.Queue(ctx, p, *v.closing) })
 }

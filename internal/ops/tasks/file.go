@@ -88,6 +88,14 @@ type Task struct {
 // Kind is t's kind.
 func (t Task) Kind() explain.Kind { return t.Cause.Kind() }
 
+// explained is zero for a nil t.
+func (t *Task) explained() explain.Task {
+	if t == nil {
+		return explain.Task{}
+	}
+	return explain.Task{Kind: t.Kind(), Cause: t.Cause, Problem: t.Problem, Since: t.Since, Owed: t.Owed, Repeat: t.Repeat, Waiting: t.Waiting}
+}
+
 // Target is the id of t's charge or subscription, if the request named one.
 func (t Task) Target() string {
 	if _, ref := t.Subject.split(); !strings.HasPrefix(ref, ":") {

@@ -159,7 +159,7 @@ func (h *history) work() {
 		h.got[request] += amount
 	}
 	h.did("paid %d", amount)
-	if told.NeedsPerson() && (conditional || !inStripe) {
+	if told.NeedsPerson() && (!inStripe || amount == 0) {
 		outcome := map[bool]explain.Outcome{true: explain.Done, false: explain.NotOwed}[amount > 0]
 		h.Must(h.close(key, outcome))
 		h.excused[request] = h.excused[request] || inStripe || h.owed(request) > 0

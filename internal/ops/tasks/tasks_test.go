@@ -112,7 +112,7 @@ func TestRefused_NamesOnlyWhatCreditHasLeft(t *testing.T) {
 	if owed := s.open()[0].Owed; owed.AmountMinor != 300 {
 		t.Errorf("owed: %v", owed)
 	}
-	s.says("k", explain.No, "Refund 3.00 USD by hand")
+	s.says("k", explain.No, "has had a credit note since", "Only if it is still owed, refund 3.00 USD by hand")
 }
 
 func TestJudgement_EndsWithItsTicketOrLapses(t *testing.T) {

@@ -9,15 +9,11 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"stripe-provider/contract"
-	"stripe-provider/internal/explain"
 )
 
 // A judgement ends when staff solve its ticket. The latest times at which a ticket was
 // solved and reopened are kept apart from the tasks, so events may come in any order,
 // and before the task itself.
-
-// ticketsKept outlasts a judgement.
-const ticketsKept = 2 * explain.LapseAfter
 
 // followTickets reads a page of Chargeless's events.
 func (t *turn) followTickets(ctx context.Context) (more bool, err error) {
@@ -33,7 +29,7 @@ func (t *turn) followTickets(ctx context.Context) (more bool, err error) {
 		switch solved := e.Code == "solved" || e.Code == "closed"; {
 		case ticket == "":
 		case e.Type == "action.failed" && action != "": // a chat's key does not name its ticket
-			pipe.Set(ctx, t.ticketOfKey(action), ticket, ticketsKept)
+			pipe.Set(ctx, t.ticketOfKey(action), ticket, t.retention)
 			ids = append(ids, action)
 		case e.Type != "ticket.status_changed":
 		case !solved:
@@ -54,31 +50,27 @@ func (t *turn) followTickets(ctx context.Context) (more bool, err error) {
 	return true, nil
 }
 
-// solvedAt is when staff solved the ticket of a key, unless it was reopened since.
-func (v *visit) solvedAt(ctx context.Context, key string) (time.Time, error) {
-	ticket, action := contract.TicketOfKey(key), contract.ActionOfKey(key)
+// ticketTimes returns when the ticket of a key was last solved by staff, and last reopened.
+func (v *visit) ticketTimes(ctx context.Context, key string) (solvedAt, reopenedAt time.Time, err error) {
+	ticket, action := strings.ToLower(contract.TicketOfKey(key)), strings.ToLower(contract.ActionOfKey(key))
 	if ticket == "" && action != "" {
-		var err error
-		if ticket, err = v.redis.Get(ctx, v.ticketOfKey(strings.ToLower(action))).Result(); ignoreNil(err) != nil {
-			return time.Time{}, storeError(err)
-		}
-		v.file.addAbout(strings.ToLower(action))
+		v.file.addAbout(action)
+		ticket, err = v.redis.Get(ctx, v.ticketOfKey(action)).Result()
 	}
-	if ticket = strings.ToLower(ticket); ticket == "" {
-		return time.Time{}, nil
+	if ticket == "" {
+		return solvedAt, reopenedAt, storeError(ignoreNil(err))
 	}
 	v.file.addAbout(ticket)
 	pipe := v.redis.Pipeline()
 	solved, reopened := pipe.ZMScore(ctx, v.solvedKey(), ticket), pipe.ZMScore(ctx, v.reopenedKey(), ticket)
-	// In a tie the ticket counts as open, which keeps the task.
-	if _, err := pipe.Exec(ctx); err != nil || solved.Val()[0] <= reopened.Val()[0] {
-		return time.Time{}, storeError(err)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return solvedAt, reopenedAt, storeError(err)
 	}
-	return time.UnixMilli(int64(solved.Val()[0])).UTC(), nil
+	return time.UnixMilli(int64(solved.Val()[0])).UTC(), time.UnixMilli(int64(reopened.Val()[0])).UTC(), nil
 }
 
 func (t *turn) forgetTickets(ctx context.Context) error {
-	before := fmt.Sprint(t.now().Add(-ticketsKept).UnixMilli())
+	before := fmt.Sprint(t.now().Add(-t.retention).UnixMilli())
 	_, err := t.redis.Pipelined(ctx, func(p redis.Pipeliner) error {
 		p.ZRemRangeByScore(ctx, t.solvedKey(), "-inf", before)
 		p.ZRemRangeByScore(ctx, t.reopenedKey(), "-inf", before)

@@ -33,6 +33,8 @@ type visit struct {
 	// due is when the subject should next be checked at Stripe, or zero.
 	due    time.Time
 	lapsed []string
+	// closing is an operator's close that is not stored yet.
+	closing *audit.Entry
 }
 
 // open reads a subject's file, and the records of its operations and of keys.
@@ -103,10 +105,13 @@ func (v *visit) tell(ctx context.Context) error {
 			facts.Target, facts.Others = v.target, slices.Concat(claims[:i], claims[i+1:])
 			e = explain.Operation(facts)
 		}
-		v.told[c.Record.Key] = e
 		if e.Followed || v.file.Entries[c.Record.Key] != nil {
 			v.update(c, byLedger, e)
 		}
+		if kept := v.file.Entries[c.Record.Key]; kept != nil && v.target == nil {
+			e = e.AsLastChecked(c.Record.Request.Kind, kept.Task.explained())
+		}
+		v.told[c.Record.Key] = e
 	}
 	if v.checked() {
 		v.file.CheckedAt = v.now()
@@ -118,6 +123,7 @@ func (v *visit) tell(ctx context.Context) error {
 func (v *visit) pastOf(ctx context.Context, r idem.Record) (past explain.Past, err error) {
 	if e := v.file.Entries[r.Key]; e != nil {
 		past = e.Past
+		past.Adopted = true
 	}
 	if v.checked() && v.target.Charge != nil {
 		past.AwaitsCustomer = slices.ContainsFunc(v.target.Charge.Refunds, func(e explain.Refund) bool { return e.Ref == r.ProcessorRef && e.ActionRequired })
@@ -125,14 +131,17 @@ func (v *visit) pastOf(ctx context.Context, r idem.Record) (past explain.Past, e
 	if v.checked() && v.target.Subscription != nil && past.FirstEnd == nil {
 		past.FirstEnd = &v.target.Subscription.EndsAt
 	}
-	switch {
-	case r.ProcessorRef != "" && (r.State != idem.Succeeded || r.SucceededLate()):
-		var actions []audit.Entry
-		actions, err = v.cfg.Actions.Of(ctx, r.Key)
-		past.SeenToAt = audit.LastSeenTo(actions)
-	case r.Refusal != nil && explain.AdviceOf(r).Judgement:
-		past.SolvedAt, err = v.solvedAt(ctx, r.Key)
+	past.Awaited = past.Awaited || past.AwaitsCustomer
+	if r.Refusal != nil && explain.AdviceOf(r).Judgement {
+		if past.SolvedAt, past.ReopenedAt, err = v.ticketTimes(ctx, r.Key); err != nil {
+			return past, err
+		}
 	}
+	actions, err := v.cfg.Actions.Of(ctx, r.Key)
+	if v.closing != nil && v.closing.Key == r.Key {
+		actions = append(actions, *v.closing)
+	}
+	past.Closures, past.SeenToAt = audit.Closures(actions), audit.LastSeenTo(actions)
 	return past, err
 }
 
