@@ -53,7 +53,7 @@ mutate: ## Plant small faults in the money path, and list those that no test not
 	go run ./internal/verify/mutate $(ARGS)
 
 bench: ## Measure the figures of docs/performance.md; needs redis-server. PEER=URL compares describe with another server
-	go test ./cmd/stripe-provider -run '^$$' -bench . -benchtime 1x -timeout 30m -peer '$(PEER)'
+	.ci/bench -peer '$(PEER)'
 
 check-deploy: ## Validate deploy/ and the release with their own tools
 	.ci/deploy

@@ -86,7 +86,7 @@ func TestOtherKeyInDoubt(t *testing.T) {
 	s := newScript(t)
 	s.add("damaged", Sent)
 	s.redis.HSet(t.Context(), s.recordKey("damaged"), "format", "2")
-	heal := s.failing("zrevrangebyscore")
+	heal := s.failing("zrangebylex")
 	wantError(t, s.execute(), ErrStore)
 	s.want(Claimed, "check")
 

@@ -131,12 +131,12 @@ func (r Record) withWaitingFollowUps(change func(FollowUp) FollowUp) Record {
 // RunFollowUps tries the follow-ups that are due, until ctx ends.
 func (m *Machine) RunFollowUps(ctx context.Context) error {
 	l := m.ledger
-	listing, cancel := context.WithTimeout(ctx, storeTimeout)
+	listing, cancel := withStoreTimeout(ctx)
 	defer cancel()
 	keys, err := l.cfg.Redis.ZRangeByScore(listing, l.followUpsKey(), &redis.ZRangeBy{
 		Min: "-inf", Max: strconv.FormatInt(l.Now().UnixMilli(), 10), Count: pageSize,
 	}).Result()
-	first := storeError(err)
+	first := storeError(ctx, err)
 	for _, key := range keys {
 		switch err := m.runFollowUpsOf(ctx, key); {
 		case ctx.Err() != nil, errors.Is(err, errPaused):
@@ -156,10 +156,10 @@ func (m *Machine) runFollowUpsOf(ctx context.Context, key string) error {
 	}
 	switch _, waiting := r.followUpDelay(); {
 	case !waiting:
-		return storeError(l.cfg.Redis.ZRem(ctx, l.followUpsKey(), key).Err())
+		return storeError(ctx, l.cfg.Redis.ZRem(ctx, l.followUpsKey(), key).Err())
 	case r.State.Open():
 		due := redis.Z{Score: float64(l.Now().Add(recheckOpen).UnixMilli()), Member: key}
-		return storeError(l.cfg.Redis.ZAddXX(ctx, l.followUpsKey(), due).Err())
+		return storeError(ctx, l.cfg.Redis.ZAddXX(ctx, l.followUpsKey(), due).Err())
 	default:
 		return m.followUp(ctx, r)
 	}

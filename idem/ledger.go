@@ -13,6 +13,8 @@ import (
 var (
 	// ErrStore wraps a failure of Redis. A write that fails so may have applied.
 	ErrStore = errors.New("the ledger is unreachable")
+	// ErrOutOfTime goes with ErrStore when the caller's own deadline ended the call.
+	ErrOutOfTime = errors.New("our own time for this ran out before the ledger could be asked")
 	// ErrRebuilding means that the answer depends on records that may have
 	// been lost and are not yet restored.
 	ErrRebuilding = errors.New("the ledger is being rebuilt")

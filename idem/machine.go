@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -27,6 +28,7 @@ type Machine struct {
 	ledger    *Ledger
 	processor Processor
 	detached  sync.WaitGroup
+	line      line
 
 	apiKey            string       // a digest
 	wrongAccountUntil atomic.Int64 // Unix milliseconds
@@ -41,9 +43,13 @@ func NewMachine(ledger *Ledger, processor Processor) *Machine {
 // Ledger returns the ledger that m keeps.
 func (m *Machine) Ledger() *Ledger { return m.ledger }
 
-// Wait returns once the attempts that outlived their requests have ended. Call
-// it after the last request has.
-func (m *Machine) Wait() { m.detached.Wait() }
+// Wait drops the keys that wait for their turn, which the next poll takes up again, and
+// returns once the attempts that outlived their requests have ended. Call it after the
+// last request has.
+func (m *Machine) Wait() {
+	m.line.drop()
+	m.detached.Wait()
+}
 
 // Execute runs request under key, or replays what key has done. It goes on
 // when ctx ends. The externalTicket is the helpdesk's id, and may be empty.
@@ -53,14 +59,25 @@ func (m *Machine) Execute(ctx context.Context, key string, request contract.Muta
 
 	a.record = newRecord(key, request, externalTicket)
 	a.record.sendWindow = m.ledger.cfg.SendWindow
-	err := a.put(a.record.moved(Claimed, m.ledger.Now(), NoteReceived, ""), write{lease: leaseTerm})
+	// A key that is turned away is claimed all the same, so that it is pending and not unknown.
+	claim, lease := a.record.moved(Claimed, m.ledger.Now(), NoteReceived, ""), time.Duration(0)
+	release, busy := m.processor.Admit(ctx, request.Kind, false)
+	if busy == nil {
+		defer release()
+		lease = leaseTerm
+	}
+	err := a.put(claim, write{lease: lease})
 	if errors.Is(err, errStale) && a.record.binds(request) {
 		if a.record.State == Pending {
 			return m.refresh(a.writes, a.record).answer()
 		}
-		err = a.takeLease()
+		if busy == nil {
+			err = a.takeLease()
+		} else if !a.record.Leased() {
+			err = nil
+		}
 	}
-	if err == nil {
+	if err = cmp.Or(err, busy); err == nil {
 		err = a.alertIfStuck(a.run())
 		_ = m.followUp(a.calls, a.record) // the watcher tries again
 	}
@@ -103,6 +120,11 @@ func (m *Machine) DryRun(ctx context.Context, request contract.Mutation) (contra
 	if err != nil {
 		return nil, err
 	}
+	release, err := m.processor.Admit(ctx, request.Kind, false)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	found, err := m.precheck(ctx, Record{Request: request, ReceivedAt: m.ledger.Now()}, false, true)
 	if err != nil {
 		return nil, err
@@ -158,11 +180,31 @@ func (m *Machine) Operation(ctx context.Context, key string) (contract.Operation
 	return r.operation(), nil
 }
 
-// resume starts an attempt with its full budget, and returns the record that
-// it leaves, or r if that takes too long.
+// resume starts an attempt, and returns the record that it leaves, or r if that
+// takes too long. Without room for an attempt, the key waits for its turn.
 func (m *Machine) resume(ctx context.Context, r Record) Record {
-	done := make(chan Record, 1)
+	release, busy := m.processor.Admit(ctx, r.Request.Kind, false)
+	if busy != nil {
+		m.awaitTurn(ctx, r)
+		return r
+	}
+	done := m.takeUp(ctx, r, release)
+	select {
+	case after := <-done:
+		if after.State != "" {
+			return after
+		}
+	case <-time.After(pollBudget):
+	case <-ctx.Done():
+	}
+	return r
+}
+
+// takeUp starts an admitted attempt with its full budget. The record that it leaves comes on done.
+func (m *Machine) takeUp(ctx context.Context, r Record, release func()) (done chan Record) {
+	done = make(chan Record, 1)
 	m.detached.Go(func() {
+		defer release()
 		a, cancel := m.newAttempt(ctx)
 		defer cancel()
 		defer func() {
@@ -177,15 +219,7 @@ func (m *Machine) resume(ctx context.Context, r Record) Record {
 			_ = a.alertIfStuck(a.run()) // its cause is in the record's steps
 		}
 	})
-	select {
-	case after := <-done:
-		if after.State != "" {
-			return after
-		}
-	case <-time.After(pollBudget):
-	case <-ctx.Done():
-	}
-	return r
+	return done
 }
 
 // refresh returns r with any news of its refund, or as it is if that fails.

@@ -30,6 +30,10 @@ func (p stubProcessor) Refund(ctx context.Context, ref string) (contract.Effect,
 	return contract.Effect{Ref: ref, Status: contract.StatusPending}, nil
 }
 
+func (stubProcessor) Admit(context.Context, contract.Kind, bool) (func(), error) {
+	return func() {}, nil
+}
+
 func (stubProcessor) APIKeyDigest() string { return "" }
 
 func (stubProcessor) KeysToFence(json.RawMessage) []string { return nil }
@@ -119,7 +123,7 @@ func TestContinueReview_ChecksOftenAtFirstAndThenFourTimesADay(t *testing.T) {
 		for range tc.span / tc.every {
 			last := f.Now()
 			f.advance(tc.every)
-			_, err := m.ContinueReview(t.Context(), &Review{Last: last, Now: f.Now()})
+			err := m.ContinueReview(t.Context(), Pending, &Review{Last: last, Now: f.Now()})
 			f.must(err)
 		}
 		if checks != tc.want {

@@ -64,7 +64,7 @@ func (m *Machine) wouldSend(ctx context.Context, c control, request contract.Mut
 // RefundedToday returns what counts against the daily limit on this UTC day, in
 // minor units by currency.
 func (l *Ledger) RefundedToday(ctx context.Context) (map[string]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := withStoreTimeout(ctx)
 	defer cancel()
 	totals, err := l.cfg.Redis.HGetAll(ctx, l.totalsKey()).Result()
 	const secondsPerDay = 24 * 60 * 60
@@ -74,5 +74,5 @@ func (l *Ledger) RefundedToday(ctx context.Context) (map[string]int64, error) {
 			refunded[currency], _ = strconv.ParseInt(total, 10, 64) // HINCRBY wrote it
 		}
 	}
-	return refunded, storeError(err)
+	return refunded, storeError(ctx, err)
 }

@@ -11,6 +11,9 @@ import (
 // Processor is the system that moves the money. The text of its errors is
 // stored and logged, so it must hold nothing private.
 type Processor interface {
+	// Admit makes room for one attempt under ctx, if that could be finished. Otherwise
+	// it fails at once or, with wait, waits for room until ctx ends.
+	Admit(ctx context.Context, kind contract.Kind, wait bool) (release func(), _ error)
 	// Check reads the target afresh. The stamp and the pre-check must come from one
 	// complete view, or a key's own refund could pass for someone else's. In doubt,
 	// it gives a guard in preference to a state refusal.

@@ -2,7 +2,7 @@
 -- indexes and the day's refund total change in the same step. Every check
 -- comes before the record's first write, since an error would undo nothing.
 local record, totals, follow_ups = KEYS[2], KEYS[3], KEYS[4]
-local said_unknown = KEYS[11]
+local said_unknown, doubts = KEYS[11], KEYS[12]
 local index = {
   claimed = KEYS[5], sent = KEYS[6], pending = KEYS[7],
   succeeded = KEYS[8], refused = KEYS[9], reversed = KEYS[10],
@@ -104,6 +104,8 @@ end
 
 if old.state ~= state then
   if old.state then redis.call('ZREM', index[old.state], key) end
+  if old.state == 'sent' then redis.call('ZREM', doubts, arg.doubt_entry) end
+  if state == 'sent' then redis.call('ZADD', doubts, 0, arg.doubt_entry) end
   if state == 'claimed' or state == 'sent' or state == 'pending' then
     redis.call('ZADD', index[state], digits(received), key)
   else

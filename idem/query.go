@@ -19,7 +19,7 @@ const pageSize = 200
 // has an empty State; so has one that cannot be read, which also fails the call
 // with ErrUnreadable.
 func (l *Ledger) Lookup(ctx context.Context, keys []string) ([]Record, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := withStoreTimeout(ctx)
 	defer cancel()
 	pipe := l.cfg.Redis.Pipeline()
 	replies := make([]*redis.MapStringStringCmd, len(keys))
@@ -27,7 +27,7 @@ func (l *Ledger) Lookup(ctx context.Context, keys []string) ([]Record, error) {
 		replies[i] = pipe.HGetAll(ctx, l.recordKey(key))
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, storeError(err)
+		return nil, storeError(ctx, err)
 	}
 	records := make([]Record, len(keys))
 	var unreadable error
@@ -86,14 +86,14 @@ type cursor struct {
 
 // page returns the next keys of an index, newest first, and moves at past them.
 func (l *Ledger) page(ctx context.Context, state State, from time.Time, at *cursor) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := withStoreTimeout(ctx)
 	defer cancel()
 	count := at.ties + pageSize
 	entries, err := l.cfg.Redis.ZRevRangeByScoreWithScores(ctx, l.indexKey(state), &redis.ZRangeBy{
 		Min: strconv.FormatInt(from.UnixMilli(), 10), Max: strconv.FormatInt(at.score, 10), Count: int64(count),
 	}).Result()
 	if err != nil {
-		return nil, storeError(err)
+		return nil, storeError(ctx, err)
 	}
 	var keys []string
 	at.ties = 0
@@ -113,7 +113,7 @@ func (l *Ledger) page(ctx context.Context, state State, from time.Time, at *curs
 // Counts returns how many keys in state have a Since from each edge up to the
 // next, in one round trip.
 func (l *Ledger) Counts(ctx context.Context, state State, edges ...time.Time) ([]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := withStoreTimeout(ctx)
 	defer cancel()
 	pipe := l.cfg.Redis.Pipeline()
 	var replies []*redis.IntCmd
@@ -121,7 +121,7 @@ func (l *Ledger) Counts(ctx context.Context, state State, edges ...time.Time) ([
 		replies = append(replies, pipe.ZCount(ctx, l.indexKey(state), fmt.Sprint(edges[i-1].UnixMilli()), fmt.Sprint("(", edges[i].UnixMilli())))
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, storeError(err)
+		return nil, storeError(ctx, err)
 	}
 	counts := make([]int64, len(replies))
 	for i, reply := range replies {
@@ -134,13 +134,13 @@ func (l *Ledger) Counts(ctx context.Context, state State, edges ...time.Time) ([
 // no later than to, oldest first, and the time that the page reaches. That is from
 // itself if there are none. It leaves out those that cannot be read.
 func (l *Ledger) RecordsAfter(ctx context.Context, state State, from, to time.Time) (records []Record, reached time.Time, _ error) {
-	listing, cancel := context.WithTimeout(ctx, storeTimeout)
+	listing, cancel := withStoreTimeout(ctx)
 	defer cancel()
 	page, err := l.cfg.Redis.ZRangeByScoreWithScores(listing, l.indexKey(state), &redis.ZRangeBy{
 		Min: fmt.Sprint("(", from.UnixMilli()), Max: fmt.Sprint(to.UnixMilli()), Count: pageSize,
 	}).Result()
 	if err != nil || len(page) == 0 {
-		return nil, from, storeError(err)
+		return nil, from, storeError(ctx, err)
 	}
 	reached = time.UnixMilli(int64(page[len(page)-1].Score))
 	// By time again, since more keys can share the last millisecond.

@@ -12,43 +12,42 @@ import (
 // keyBudget is enough to read a target and fence its key.
 const keyBudget = 5 * time.Second
 
-// Review is the work of checking each open key whose turn came between Last and
-// Now. It can be stored: after an outage, more keys can be due than one turn has
+// Review is the work of checking each key in one open state whose turn came between Last
+// and Now. It can be stored: after an outage, more keys can be due than one turn has
 // time for. A key whose check fails waits for its next turn.
 type Review struct {
 	Last time.Time `json:"last"`
 	Now  time.Time `json:"now"`
-	// States is how many of the open states are done. In the next, the last key
-	// that is done was received at ReceivedAt.
-	States     int       `json:"states,omitempty"`
+	// The last key that is done was received at ReceivedAt.
 	ReceivedAt time.Time `json:"received_at,omitzero"`
 	Key        string    `json:"key,omitempty"`
+	Done       bool      `json:"done,omitempty"`
 }
 
-// ContinueReview moves v on until it is done, or ctx ends.
-func (m *Machine) ContinueReview(ctx context.Context, v *Review) (done bool, first error) {
-	for open := []State{Claimed, Sent, Pending}; v.States < len(open); v.States, v.Key = v.States+1, "" {
-		to := v.Now
-		if v.Key != "" {
-			to = v.ReceivedAt
+// ContinueReview moves the review of a state on until it is done, or ctx ends.
+func (m *Machine) ContinueReview(ctx context.Context, state State, v *Review) (first error) {
+	to := v.Now
+	if v.Key != "" {
+		to = v.ReceivedAt
+	}
+	for r, err := range m.ledger.Records(ctx, state, time.UnixMilli(0), to) {
+		if err == nil && v.Key != "" && r.ReceivedAt.Equal(v.ReceivedAt) && r.Key >= v.Key {
+			continue
 		}
-		for r, err := range m.ledger.Records(ctx, open[v.States], time.UnixMilli(0), to) {
-			if err == nil && v.Key != "" && r.ReceivedAt.Equal(v.ReceivedAt) && r.Key >= v.Key {
-				continue
-			}
-			if err == nil && r.checksDue(v.Last) != r.checksDue(v.Now) {
-				err = m.review(ctx, r.Key)
-			}
-			first = cmp.Or(first, err)
-			if ctx.Err() != nil {
-				return false, first
-			}
-			if r.Key != "" {
-				v.ReceivedAt, v.Key = r.ReceivedAt, r.Key
-			}
+		// Until its window closes, a key that was never sent needs an attempt and not a look.
+		if err == nil && r.checksDue(v.Last) != r.checksDue(v.Now) && (state != Claimed || r.WindowClosed()) {
+			err = m.review(ctx, r.Key)
+		}
+		first = cmp.Or(first, err)
+		if ctx.Err() != nil {
+			return first
+		}
+		if r.Key != "" {
+			v.ReceivedAt, v.Key = r.ReceivedAt, r.Key
 		}
 	}
-	return true, first
+	v.Done = true
+	return first
 }
 
 // checksDue counts the checks due to r by a time: at the age of 30 s, 1 min, 2 min

@@ -2,7 +2,9 @@ package idem
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,14 +40,14 @@ func TestReview_SettlesNothingWithoutARead(t *testing.T) {
 func TestContinueReview_GoesOnWhereItsTimeRanOut(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
-	for i, state := range []State{Claimed, Sent, Sent, Sent, Sent, Pending} {
+	for i, state := range slices.Repeat([]State{Sent}, 6) {
 		s.add(fmt.Sprint("key ", i), state)
 		s.advance(time.Duration(i%2) * time.Second) // some share a time
 	}
 	s.advance(keyLifetime)
 	review, turns := &Review{Last: epoch, Now: s.Now()}, 0
 	s.findings = []Finding{{}}
-	for done := false; !done && turns < 10; turns++ {
+	for ; !review.Done && turns < 10; turns++ {
 		turn, outOfTime := context.WithCancel(t.Context())
 		began := len(s.calls)
 		s.during = func(string) {
@@ -53,10 +55,10 @@ func TestContinueReview_GoesOnWhereItsTimeRanOut(t *testing.T) {
 				outOfTime() // during its second key, which is left for the next turn
 			}
 		}
-		done, _ = s.machine.ContinueReview(turn, review)
+		_ = s.machine.ContinueReview(turn, Sent, review)
 		outOfTime()
 	}
-	if turns != 6 || len(s.calls) != 11 || len(s.changes) != 4 {
+	if turns != 6 || len(s.calls) != 11 || len(s.changes) != 6 {
 		t.Errorf("six keys took %d turns and the calls %v, with the alerts %v", turns, s.calls, s.changes)
 	}
 }
@@ -111,16 +113,16 @@ func TestContinueReview_ChecksEachKeyOnceBesideOneThatCannotBeRead(t *testing.T)
 	s.refundErr = errOutage
 	for calls, review := range map[string]*Review{
 		"refund refund refund": {Last: epoch, Now: s.Now()},
-		"refund refund":        {Last: epoch, Now: s.Now(), States: 2, ReceivedAt: epoch.Add(3 * time.Second), Key: "a, the newest"},
-		"refund":               {Last: epoch, Now: s.Now(), States: 2, ReceivedAt: epoch.Add(2 * time.Second), Key: "m"},
+		"refund refund":        {Last: epoch, Now: s.Now(), ReceivedAt: epoch.Add(3 * time.Second), Key: "a, the newest"},
+		"refund":               {Last: epoch, Now: s.Now(), ReceivedAt: epoch.Add(2 * time.Second), Key: "m"},
 	} {
-		_, err := s.machine.ContinueReview(t.Context(), review)
+		err := s.machine.ContinueReview(t.Context(), Pending, review)
 		wantError(t, err, ErrUnreadable)
 		s.want("", calls)
 	}
 }
 
-func TestContinueReview_ChecksKeysOfOneInstantInEveryState(t *testing.T) {
+func TestContinueReview_LeavesAKeyThatWasNeverSentUntilItsWindowCloses(t *testing.T) {
 	t.Parallel()
 	s := newScript(t)
 	for _, state := range []State{Claimed, Sent, Pending} {
@@ -128,7 +130,11 @@ func TestContinueReview_ChecksKeysOfOneInstantInEveryState(t *testing.T) {
 	}
 	s.advance(time.Minute)
 	s.refundErr = errOutage
-	_, err := s.machine.ContinueReview(t.Context(), &Review{Last: epoch, Now: s.Now()})
-	wantError(t, err, errOutage)
-	s.want("", "check check refund")
+	for state, calls := range map[State]string{Claimed: "", Sent: "check", Pending: "refund"} {
+		err := s.machine.ContinueReview(t.Context(), state, &Review{Last: epoch, Now: s.Now()})
+		if errors.Is(err, errOutage) != (state == Pending) {
+			t.Errorf("%s: %v", state, err)
+		}
+		s.want("", calls)
+	}
 }

@@ -86,7 +86,7 @@ func TestContinueReview_AfterAnOutageLeavesAKeyThatHasJustArrived(t *testing.T) 
 	t.Parallel()
 	s := newScript(t)
 	s.add("K", Claimed)
-	_, err := s.machine.ContinueReview(t.Context(), &Review{Last: epoch.Add(-24 * time.Hour), Now: epoch.Add(time.Second)})
+	err := s.machine.ContinueReview(t.Context(), Sent, &Review{Last: epoch.Add(-24 * time.Hour), Now: epoch.Add(time.Second)})
 	s.must(err)
 	s.want(Claimed, "")
 }

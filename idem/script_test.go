@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 
 var (
 	errOutage = errors.New("an outage")
+	errBusy   = errors.New("no room")
 	errNoSuch = contract.Errorf(contract.NotFound, "No such refund.")
 
 	passes   = Finding{Plan: json.RawMessage(`[]`)}
@@ -44,6 +46,9 @@ type script struct {
 	refundErr error
 	followUp  func(FollowUp) (FollowUp, error)
 	during    func(call string)
+	// room, if set, turns attempts away, and admits one that waits for each value.
+	room     chan struct{}
+	admitted atomic.Int64 // and not yet released
 
 	mu        sync.Mutex
 	calls     []string
@@ -82,6 +87,21 @@ func (s *script) called(call string) {
 	s.calls = append(s.calls, call)
 	s.mu.Unlock()
 	s.during(call)
+}
+
+func (s *script) Admit(ctx context.Context, _ contract.Kind, wait bool) (func(), error) {
+	if s.room != nil && !wait {
+		return nil, errBusy
+	}
+	if s.room != nil {
+		select {
+		case <-s.room:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	s.admitted.Add(1)
+	return func() { s.admitted.Add(-1) }, nil
 }
 
 func (s *script) APIKeyDigest() string { return s.apiKey }

@@ -2,8 +2,6 @@ package idem
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -68,7 +66,7 @@ type Status struct {
 
 // Status reads the ledger's Status. It fails if Redis takes no writes.
 func (l *Ledger) Status(ctx context.Context) (Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := withStoreTimeout(ctx)
 	defer cancel()
 	c, err := l.readControl(ctx, l.run)
 	if err != nil {
@@ -83,7 +81,7 @@ func (l *Ledger) Status(ctx context.Context) (Status, error) {
 		firsts = append(firsts, pipe.ZRangeWithScores(ctx, l.indexKey(b.State), 0, 0))
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
-		return Status{}, storeError(err)
+		return Status{}, storeError(ctx, err)
 	}
 	for i := range open {
 		open[i].Count = counts[i].Val()
@@ -95,22 +93,4 @@ func (l *Ledger) Status(ctx context.Context) (Status, error) {
 		Complete: c.trust != "", CatchingUp: c.trust == trustCatchingUp || c.trust == trustEvicted, Paused: l.paused(c), Open: open,
 		PausedAt: c.pausedAt, RebuiltAt: c.rebuiltAt,
 	}, nil
-}
-
-// InDoubt returns the records in doubt, newest first. It leaves out those that cannot be read.
-func (l *Ledger) InDoubt(ctx context.Context) (records []Record, _ error) {
-	for r, err := range l.Records(ctx, Sent, time.UnixMilli(0), l.farFuture()) {
-		if err == nil {
-			records = append(records, r)
-		} else if !errors.Is(err, ErrUnreadable) {
-			return nil, err
-		}
-	}
-	return records, nil
-}
-
-// InDoubtOn is InDoubt for one charge or subscription.
-func (l *Ledger) InDoubtOn(ctx context.Context, target string) ([]Record, error) {
-	records, err := l.InDoubt(ctx)
-	return slices.DeleteFunc(records, func(r Record) bool { return r.Request.TargetRef != target }), err
 }

@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed" // for the scripts
@@ -80,6 +81,7 @@ func (m *Machine) putIfUnchanged(ctx context.Context, prev, next Record, w write
 		"paused", l.cfg.Paused, "unless_paused", w.unlessPaused,
 		"met_approval", w.metApproval, "unless_approvals", w.unlessApprovals,
 		"look_back", lookBack.Milliseconds(), "polling_period", contract.PollingPeriod.Milliseconds(),
+		"doubt_entry", doubtEntry(cmp.Or(prev.Request.TargetRef, next.Request.TargetRef), next.Key),
 		"follow_up_in", digitsIf(waiting, delay.Milliseconds()),
 	}
 	for _, field := range optionalFields(next) {
@@ -99,7 +101,7 @@ func (l *Ledger) runPut(ctx context.Context, run runner, key string, args ...any
 	for _, s := range States() {
 		keys = append(keys, l.indexKey(s))
 	}
-	keys = append(keys, l.unknownKey(key))
+	keys = append(keys, l.unknownKey(key), l.doubtsKey())
 	reply, err := run(ctx, putScript, keys, args...)
 	if err != nil {
 		return Record{Key: key}, false, err
@@ -156,13 +158,13 @@ func (m *Machine) runVerified(ctx context.Context, script *redis.Script, keys []
 }
 
 func (l *Ledger) runAs(ctx context.Context, apiKey string, script *redis.Script, keys []string, args []any) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := withStoreTimeout(ctx)
 	defer cancel()
 	clock := digitsIf(l.cfg.Now != nil, l.Now().UnixMilli())
 	sawPause := l.sawPause.Load()
 	reply, err := script.Run(ctx, l.cfg.Redis, keys, append([]any{clock, "api_key", apiKey, "saw_pause", sawPause}, args...)...).StringSlice()
 	if err != nil {
-		return nil, storeError(err)
+		return nil, storeError(ctx, err)
 	}
 	last := len(reply) - 1
 	pausedAt, _ := strconv.ParseInt(reply[last], 10, 64) // 0 if there is no pause
@@ -170,11 +172,28 @@ func (l *Ledger) runAs(ctx context.Context, apiKey string, script *redis.Script,
 	return reply[:last], nil
 }
 
-func storeError(err error) error {
-	if err == nil {
+var errSlowStore = errors.New("the ledger took too long")
+
+func withStoreTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, storeTimeout, errSlowStore)
+}
+
+// outOfTime is an ErrStore that is no fault of Redis's.
+type outOfTime struct{}
+
+func (outOfTime) Error() string   { return ErrOutOfTime.Error() }
+func (outOfTime) Unwrap() []error { return []error{ErrOutOfTime, ErrStore} }
+
+// storeError is for a call that was made under ctx.
+func storeError(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
 		return nil
+	case ctx.Err() != nil && !errors.Is(context.Cause(ctx), errSlowStore):
+		return outOfTime{}
+	default:
+		return fmt.Errorf("%w: %w", ErrStore, err)
 	}
-	return fmt.Errorf("%w: %w", ErrStore, err)
 }
 
 // fieldsOf reads HGETALL's pairs of a name and a value.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/stamps"
 	"stripe-provider/mapping"
 )
 
@@ -26,16 +27,18 @@ type AccountConfig struct {
 // Account is the merchant's Stripe account. It is the ledger's idem.Processor.
 // Every error from Stripe comes out of it as a *mapping.Failure.
 type Account struct {
-	api  *stripeapi.Client
-	opts mapping.Options
+	api     *stripeapi.Client
+	opts    mapping.Options
+	changes *stamps.Changes
 }
 
 // NewAccount returns an Account. It does not connect.
 func NewAccount(cfg AccountConfig) *Account {
-	return &Account{opts: cfg.Mapping, api: stripeapi.New(stripeapi.Config{
+	api := stripeapi.New(stripeapi.Config{
 		APIKey: cfg.APIKey, BaseURL: cfg.BaseURL, Connected: cfg.Connected, RateLimit: cfg.RateLimit,
 		OnCall: cfg.OnCall, OnDenied: cfg.OnDenied,
-	})}
+	})
+	return &Account{api: api, opts: cfg.Mapping, changes: stamps.NewChanges(api)}
 }
 
 // Client lets this module's internal packages share the account's connections

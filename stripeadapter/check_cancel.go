@@ -56,7 +56,7 @@ func (a *Account) checkCancel(ctx context.Context, c idem.Check) (idem.Finding, 
 	err = parallel.All(
 		func() (err error) {
 			if c.Retry && c.Sending {
-				facts.ChangedSinceReceipt, err = stamps.ResumedOrChanged(ctx, a.api, id, c.ReceivedAt.Add(-clockSkew))
+				facts.ChangedSinceReceipt, err = a.changes.ResumedOrChanged(ctx, id, c.ReceivedAt.Add(-clockSkew), c.Now)
 			}
 			return err
 		},

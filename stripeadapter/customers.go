@@ -9,6 +9,7 @@ import (
 	"stripe-provider/contract"
 	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/mapping"
 )
 
@@ -19,7 +20,7 @@ func (a *Adapter) getCustomer(ctx context.Context, ref string) (contract.Custome
 	if _, known := a.tooLong.Get(ref); known && a.account.api.SearchRefused() {
 		return contract.Customer{}, stripeapi.ErrTooLong
 	}
-	ctx, end, err := a.beginRead(ctx, 2)
+	ctx, end, err := a.beginRead(ctx, ratelimit.Work{Calls: 2})
 	if err != nil {
 		return contract.Customer{}, err
 	}

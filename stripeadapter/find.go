@@ -12,6 +12,7 @@ import (
 	"stripe-provider/contract"
 	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/mapping"
 )
 
@@ -45,7 +46,7 @@ func (a *Adapter) findCustomers(ctx context.Context, q contract.CustomerQuery) (
 	}
 	s := customerSearch{Account: a.account, query: q, now: a.cfg.Now()}
 	sources, lastResort := s.sources()
-	ctx, end, err := a.beginRead(ctx, len(sources))
+	ctx, end, err := a.beginRead(ctx, ratelimit.Work{Calls: len(sources), Opens: true})
 	if err != nil {
 		return out, err
 	}

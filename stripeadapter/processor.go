@@ -11,6 +11,7 @@ import (
 	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/internal/stripeapi/stamps"
 	"stripe-provider/mapping"
 )
@@ -21,6 +22,19 @@ var _ idem.Processor = (*Account)(nil)
 
 // APIKeyDigest implements idem.Processor.
 func (a *Account) APIKeyDigest() string { return a.api.KeyDigest() }
+
+// Admit implements idem.Processor.
+func (a *Account) Admit(ctx context.Context, kind contract.Kind, wait bool) (release func(), _ error) {
+	// The pre-check and the send. Admission leaves time for the calls that only some need.
+	work := ratelimit.Work{Calls: 3}
+	if kind == contract.KindCancel {
+		work.Calls = 4
+	}
+	if wait {
+		return a.api.AwaitAdmission(ctx, work)
+	}
+	return a.api.Admit(ctx, work)
+}
 
 // Check implements idem.Processor. It reads the facts, and
 // mapping.Options.CheckRefund or CheckCancel decides on them.

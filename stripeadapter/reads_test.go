@@ -238,7 +238,7 @@ func TestShedding_Answers429ToReadsAndNeverToAReplay(t *testing.T) {
 
 	busy := w.newReplica(t, func(s *settings) { s.account.RateLimit = 1 })
 	ctx, _ := stripeapi.WithPriority(t.Context(), ratelimit.Read)
-	if _, err := busy.adapter.account.api.Admit(ctx, 10); err != nil {
+	if _, err := busy.adapter.account.api.Admit(ctx, ratelimit.Work{Calls: 10}); err != nil {
 		t.Fatal(err)
 	}
 	if got := busy.getTransaction(charge).want("rate_limited"); got.Header.Get("Retry-After") != "8" {

@@ -180,17 +180,16 @@ func TestRebuild_CostsACallAPageAndWaitsForTheLimiter(t *testing.T) {
 	w := newWorld(t)
 	keys := w.addStampedRefunds(2*stripeapi.PageSize + 1)
 	w.WipeRedis()
+	w.Sim.ResetRequests()
 
 	// On synctest's clock, a limit of one call a second shows in the time taken.
 	synctest.Test(t, func(t *testing.T) {
 		began, account := time.Now(), accountInBubble(w.Sim, 1)
-		for _, err := range stamps.Since(t.Context(), account.api, w.Ago(day)) {
-			if err != nil {
-				t.Fatal(err)
-			}
+		if _, err := stamps.Since(t.Context(), account.api, w.Ago(day), func(int) {}); err != nil {
+			t.Fatal(err)
 		}
-		if took := time.Since(began); took != 3*time.Second {
-			t.Errorf("four calls at one a second took %s", took)
+		if took, calls := time.Since(began), len(w.Sim.Requests()); took != time.Duration(calls-1)*time.Second || calls < 4 {
+			t.Errorf("%d calls at one a second took %s", calls, took)
 		}
 	})
 	w.Sim.ResetRequests()
@@ -249,13 +248,12 @@ func TestStamps_YieldsOursSinceATimeAndEndsOnAnError(t *testing.T) {
 
 	walk := func() (keys []string, errs []error) {
 		seen := map[string]bool{}
-		for effects, err := range stamps.Since(t.Context(), w.adapter.account.api, since) {
-			for _, e := range effects {
-				seen[e.Key] = true
-			}
-			if err != nil {
-				errs = append(errs, err)
-			}
+		effects, err := stamps.Since(t.Context(), w.adapter.account.api, since, func(int) {})
+		for _, e := range effects {
+			seen[e.Key] = true
+		}
+		if err != nil {
+			errs = append(errs, err)
 		}
 		return slices.Sorted(maps.Keys(seen)), errs
 	}

@@ -134,7 +134,7 @@ func wireError(err error) *contract.Error {
 		return contract.Errorf(contract.InternalError, "This key's record cannot be read by this release.")
 	case errors.Is(err, idem.ErrWrongAccount):
 		return contract.Errorf(contract.Unavailable, "The provider's API key opens another Stripe account than its ledger's. Run `stripe-provider doctor`.")
-	case errors.Is(err, idem.ErrStore):
+	case errors.Is(err, idem.ErrStore) && !errors.Is(err, idem.ErrOutOfTime):
 		return contract.Errorf(contract.Unavailable, "The ledger did not answer.")
 	default:
 		return contract.Errorf(contract.Unavailable, "There is no answer yet: %v.", err)

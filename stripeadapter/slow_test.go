@@ -162,7 +162,7 @@ func TestSlow_LongHistoryOnABusyAccount(t *testing.T) {
 		if got, err := s.adapter.getCustomer(ctx, customer); err == nil {
 			s.t.Fatalf("the first read had time for %+v", got)
 		}
-		wantField(s.t, "prior_refunds at the next try", len(within(s, 14, s.adapter.getCustomer, customer).PriorRefunds), 1)
+		wantField(s.t, "prior_refunds at the next try", len(within(s, 22, s.adapter.getCustomer, customer).PriorRefunds), 1)
 	})
 }
 

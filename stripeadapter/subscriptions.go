@@ -10,6 +10,7 @@ import (
 	"stripe-provider/contract"
 	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/mapping"
 )
 
@@ -19,7 +20,7 @@ func (a *Adapter) getSubscription(ctx context.Context, ref string) (contract.Sub
 	if !stripeapi.Subscription.MatchesID(ref) {
 		return contract.Subscription{}, stripeapi.Subscription.NotFound
 	}
-	ctx, end, err := a.beginRead(ctx, 2)
+	ctx, end, err := a.beginRead(ctx, ratelimit.Work{Calls: 2})
 	if err != nil {
 		return contract.Subscription{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"stripe-provider/contract"
 	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/mapping"
 )
 
@@ -29,7 +30,7 @@ func (a *Adapter) getTransaction(ctx context.Context, ref string) (contract.Tran
 	if !stripeapi.Charge.MatchesID(ref) {
 		return contract.Transaction{}, stripeapi.Charge.NotFound
 	}
-	ctx, end, err := a.beginRead(ctx, 1)
+	ctx, end, err := a.beginRead(ctx, ratelimit.Work{Calls: 1})
 	if err != nil {
 		return contract.Transaction{}, err
 	}
@@ -47,7 +48,7 @@ func (a *Adapter) listTransactions(ctx context.Context, ref string) (contract.Tr
 	if !a.account.isCustomerRef(ref) {
 		return out, stripeapi.Customer.NotFound
 	}
-	ctx, end, err := a.beginRead(ctx, 4)
+	ctx, end, err := a.beginRead(ctx, ratelimit.Work{Calls: 4})
 	if err != nil {
 		return out, err
 	}

@@ -40,7 +40,7 @@ const (
 
 // ledgerWriteOf recognises the arguments of put.lua, and is zero for any other command.
 func ledgerWriteOf(cmd redis.Cmder) ledgerWrite {
-	const head = 3 + 11 + 1 // EVALSHA, the digest, the number of keys; the keys; the clock
+	const head = 3 + 12 + 1 // EVALSHA, the digest, the number of keys; the keys; the clock
 	named := map[any]any{}
 	for args := cmd.Args()[min(head, len(cmd.Args())):]; len(args) >= 2; args = args[2:] {
 		if name, ok := args[0].(string); ok {

@@ -117,7 +117,8 @@ func (a *slowAccount) report(figures map[string]float64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	// A call can reach the simulator this much later than it left the limiter.
-	const allowed, jitter = 11 * liveRateLimit, 250 * time.Millisecond
+	const jitter = 250 * time.Millisecond
+	allowed := 11 * liveRateLimit * len(a.replicas)
 	for i := allowed; i < len(a.calls); i++ {
 		if span := a.calls[i].Sub(a.calls[i-allowed]); span < 10*time.Second-jitter {
 			a.b.Fatalf("%d calls reached Stripe in %s", allowed+1, span)

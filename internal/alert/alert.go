@@ -44,6 +44,10 @@ type Alert struct {
 	Page string
 	// Repeat is how long further alerts with this ID are suppressed. Zero is for ever.
 	Repeat time.Duration
+	// Kind, if set, names alerts like this one. A flood of one kind becomes a summary.
+	Kind string
+	// Routine means that Chargeless's panel shows it too. It waits for all other alerts.
+	Routine bool
 }
 
 func (a Alert) suppressedUntil(now time.Time) time.Time { return now.Add(cmp.Or(a.Repeat, never)) }
@@ -123,7 +127,7 @@ func (s *Sender) Enqueue(ctx context.Context, a Alert) error {
 	if s.webhook.url == "" {
 		return nil
 	}
-	displaced, err := s.queue.add(ctx, a, s.link(a), s.now())
+	displaced, err := s.queue.add(ctx, a, s.link(a), s.link(Alert{}), s.now())
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package alert
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"stripe-provider/contract"
@@ -63,7 +64,7 @@ func OfOperation(id, opening, news string, r idem.Record, e explain.Explanation)
 		subject = "refund of " + mapping.FormatMoney(amount) + " on " + r.Request.TargetRef
 	}
 	return Alert{
-		ID: id + ":" + r.Key, Page: OperationPage(r.Key),
+		ID: id + ":" + r.Key, Kind: strings.Split(id, ":")[0], Page: OperationPage(r.Key),
 		Text: fmt.Sprintf("%s %s %s. %s. %s %s Next step: %s See: stripe-provider find %s",
 			opening, subject, news, e.Headline, e.Happened, e.Now, e.NextStep, r.Key),
 	}

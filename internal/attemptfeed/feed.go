@@ -13,6 +13,7 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/mapping"
 )
 
@@ -69,7 +70,7 @@ func (f Feed) Page(ctx context.Context, q contract.AttemptsQuery) (contract.Paym
 	if err != nil || start.At > horizon {
 		return out, err
 	}
-	release, err := f.Stripe.Admit(ctx, 2)
+	release, err := f.Stripe.Admit(ctx, ratelimit.Work{Calls: 2})
 	if err != nil {
 		return out, err
 	}

@@ -71,6 +71,7 @@ func (e event) alert(states []state) (a alert.Alert, needed bool) {
 		ID:   "event:" + e.when.EventID,
 		Text: text + " See: stripe-provider events show " + e.when.EventID,
 		Page: e.consolePage(),
+		Kind: string(e.eventType), Routine: e.eventType != refundReversed && e.eventType != actionExecuted,
 		// For as long as the inbox is sure to recognise a repeat of the event.
 		Repeat: MinRetention,
 	}, text != ""

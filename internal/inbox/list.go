@@ -114,7 +114,7 @@ func (in *Inbox) Events(ctx context.Context, from, to time.Time) iter.Seq2[Summa
 	entryID := func(t time.Time) string { return strconv.FormatInt(max(t.UnixMilli(), 0), 10) }
 	return func(yield func(Summary, error) bool) {
 		for newest := entryID(to); ; {
-			page, err := in.store.redis.XRevRangeN(ctx, in.store.stream, newest, entryID(from), pageSize).Result()
+			page, err := in.store.redis.XRevRangeN(ctx, in.store.stream, newest, entryID(from), entriesAtOnce).Result()
 			if err != nil {
 				yield(Summary{}, err)
 				return
@@ -124,7 +124,7 @@ func (in *Inbox) Events(ctx context.Context, from, to time.Time) iter.Seq2[Summa
 					return
 				}
 			}
-			if len(page) < pageSize {
+			if len(page) < entriesAtOnce {
 				return
 			}
 			newest = "(" + page[len(page)-1].ID
@@ -135,7 +135,7 @@ func (in *Inbox) Events(ctx context.Context, from, to time.Time) iter.Seq2[Summa
 // EventsAfter returns a page of the events that arrived after a cursor, oldest first,
 // and the cursor of its last. The empty cursor is before all.
 func (in *Inbox) EventsAfter(ctx context.Context, cursor string) (events []Summary, last string, err error) {
-	page, err := in.store.redis.XRangeN(ctx, in.store.stream, "("+cmp.Or(cursor, "0-0"), "+", pageSize).Result()
+	page, err := in.store.redis.XRangeN(ctx, in.store.stream, "("+cmp.Or(cursor, "0-0"), "+", entriesAtOnce).Result()
 	for _, m := range page {
 		stored := entryOf(m)
 		events, last = append(events, summarize(stored, stored.read())), m.ID

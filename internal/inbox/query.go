@@ -16,6 +16,8 @@ import (
 const (
 	// pageSize bounds one reply, and so how long it holds up the ledger.
 	pageSize = 100
+	// entriesAtOnce does so for whole events, each of which can have 2 MiB.
+	entriesAtOnce = 8
 	// maxBacklog bounds the unprocessed events that a query takes into account.
 	maxBacklog = 10_000
 )
@@ -192,7 +194,7 @@ func (s store) pendingFacts(ctx context.Context) (facts map[subject]state, unrea
 		return nil, 0, err
 	}
 	facts = map[subject]state{}
-	for page := range slices.Chunk(receipts, pageSize) {
+	for page := range slices.Chunk(receipts, entriesAtOnce) {
 		messages, err := s.redis.XRange(ctx, s.stream, page[0].entryID(), page[len(page)-1].entryID()).Result()
 		if err != nil {
 			return nil, 0, err

@@ -49,6 +49,7 @@ type Parts struct {
 	cfg      Config
 	metrics  *metrics
 	refusals keyRefusals
+	overload overload
 }
 
 // Build joins the parts. It starts nothing, and connects to nothing.
@@ -69,7 +70,7 @@ func Build(cfg Config) *Parts {
 	}
 
 	cfg.Adapter.Account, cfg.Adapter.Ledger = p.Account, p.Ledger
-	cfg.Adapter.Log, cfg.Adapter.OnRequest = cfg.Log, p.metrics.request
+	cfg.Adapter.Log, cfg.Adapter.OnRequest = cfg.Log, p.onRequest
 	p.Adapter = stripeadapter.New(cfg.Adapter)
 	p.Machine, p.Actions = p.Adapter.Machine(), audit.New(p.Ledger)
 	p.Tasks = tasks.New(tasks.Config{Ledger: p.Ledger, Account: p.Account, Mapping: cfg.Account.Mapping, Inbox: p.Inbox, Actions: p.Actions})

@@ -106,7 +106,9 @@ func (s *Server) serve(server *http.Server, l net.Listener) {
 // newConsoleServer allows for a long report, and ends one at shutdown.
 func newConsoleServer(ctx context.Context, h http.Handler, log *slog.Logger) *http.Server {
 	server := newHTTPServer(h, log)
-	server.ReadHeaderTimeout, server.ReadTimeout, server.WriteTimeout = 10*time.Second, 20*time.Second, console.ReportBudget+time.Minute
+	server.ReadHeaderTimeout, server.ReadTimeout, server.WriteTimeout = 2*time.Second, 20*time.Second, console.ReportBudget+time.Minute
+	// No stranger keeps one of the few connections for more than some two seconds.
+	server.SetKeepAlivesEnabled(false)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	server.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.RegisterOnShutdown(cancel)

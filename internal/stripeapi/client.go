@@ -80,11 +80,20 @@ func (c *Client) KeyDigest() string {
 // decodes "{}" as an empty object or list, with no error.
 var ErrUnexpectedAnswer = &mapping.Failure{Cause: "Stripe's answer was not the one asked for"}
 
-// Admit reserves the first calls of a read, or fails at once if they could not
-// be made in time. Call release when the read ends.
-func (c *Client) Admit(ctx context.Context, calls int) (release func(), err error) {
+// Admit reserves the calls of a request's work, or fails at once if they could not
+// be made in time. Call release when the work ends.
+func (c *Client) Admit(ctx context.Context, work ratelimit.Work) (release func(), err error) {
 	caller := &callsOf(ctx).caller
-	if err := c.limiter.Admit(caller, calls); err != nil {
+	if err := c.limiter.Admit(caller, work); err != nil {
+		return nil, limiterFailure(err)
+	}
+	return func() { c.limiter.Leave(caller) }, nil
+}
+
+// AwaitAdmission is Admit for work that can wait until ctx ends.
+func (c *Client) AwaitAdmission(ctx context.Context, work ratelimit.Work) (release func(), err error) {
+	caller := &callsOf(ctx).caller
+	if err := c.limiter.AwaitAdmission(ctx, caller, work); err != nil {
 		return nil, limiterFailure(err)
 	}
 	return func() { c.limiter.Leave(caller) }, nil

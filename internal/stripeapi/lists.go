@@ -37,7 +37,12 @@ func (p Page[T]) Oldest() *T { return p.Data[len(p.Data)-1] }
 
 func fetchPage[T any](c *Client, path string, params stripe.ParamsContainer) (Page[T], error) {
 	var p Page[T]
-	if err := c.get(path, params, &p); err != nil {
+	err := c.get(path, params, &p)
+	for list, ok := params.(stripe.ListParamsContainer); ok && errors.Is(err, errLargeAnswer) && *list.GetListParams().Limit > 1; {
+		list.GetListParams().Limit = new((*list.GetListParams().Limit + 3) / 4)
+		err = c.get(path, params, &p)
+	}
+	if err != nil {
 		return p, err
 	}
 	if p.Data == nil || slices.Contains(p.Data, nil) || p.HasMore && len(p.Data) == 0 {

@@ -2,6 +2,7 @@ package stripeapi
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"stripe-provider/internal/stripeapi/ratelimit"
@@ -26,7 +27,7 @@ func WithRetries(ctx context.Context) context.Context {
 // returns when it may be. Chargeless retries its own reads.
 func awaitRetry(ctx context.Context, err error, tries int) bool {
 	switch {
-	case tries == maxTries:
+	case tries == maxTries, errors.Is(err, errLargeAnswer):
 		return false
 	case HasVerdict(err, mapping.Throttled): // The limiter does the waiting.
 		return callsOf(ctx).caller.Priority == ratelimit.Background

@@ -19,8 +19,25 @@ import (
 	"stripe-provider/mapping"
 )
 
-// maxAnswerBytes is several times a page of 100 expanded charges.
-const maxAnswerBytes = 16 << 20
+// maxAnswerBytes is about twice a page of 100 expanded refunds. A list with larger
+// items is read in smaller pages.
+const maxAnswerBytes = 4 << 20
+
+var errLargeAnswer = &mapping.Failure{Cause: "Stripe's answer was larger than 4 MiB"}
+
+// boundedBody fails once more than maxAnswerBytes were read.
+type boundedBody struct {
+	io.ReadCloser
+	read int
+}
+
+func (b *boundedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.read += n; b.read > maxAnswerBytes {
+		return n, errLargeAnswer
+	}
+	return n, err
+}
 
 // Calls is the calls to Stripe made for one request or one background job.
 type Calls struct {
@@ -138,10 +155,7 @@ func (t *transport) send(r *http.Request, leaving func()) (*http.Response, error
 	if err != nil {
 		return nil, err
 	}
-	answer.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.LimitReader(answer.Body, maxAnswerBytes), answer.Body}
+	answer.Body = &boundedBody{ReadCloser: answer.Body}
 	return answer, nil
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"stripe-provider/idem"
 	"stripe-provider/internal/parallel"
+	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripeapi/ratelimit"
 	"stripe-provider/internal/stripeapi/stamps"
 )
 
@@ -43,8 +45,8 @@ type progress struct {
 	// restart can show what the restart lost.
 	ScanRedisID  string    `json:"scan_redis_id,omitempty"`
 	FailingSince time.Time `json:"failing_since,omitzero"`
-	// Review is one that ran out of time.
-	Review *idem.Review `json:"review,omitempty"`
+	// Reviews are the latest of each open state. Without one, the next starts at Reviewed.
+	Reviews map[idem.State]*idem.Review `json:"reviews,omitempty"`
 }
 
 // readProgress takes progress that cannot be read for none, which only costs
@@ -88,12 +90,15 @@ func (t *turn) beginSweep() {
 }
 
 func (t *turn) begin(scan *stamps.Scan) {
-	t.progress = progress{Reviewed: t.progress.Reviewed, Review: t.progress.Review, Scan: scan, ScanBegan: t.now, ScanRedisID: t.watch.RedisID}
+	t.progress = progress{Reviewed: t.progress.Reviewed, Reviews: t.progress.Reviews, Scan: scan, ScanBegan: t.now, ScanRedisID: t.watch.RedisID}
 }
 
 // scan reads rounds of pages until the scan ends, fails or runs out of time.
 func (t *turn) scan(ctx context.Context) (unfinished bool, err error) {
 	p, began := &t.progress, t.cfg.Now()
+	if t.requestsWaiting() { // or their retries would starve what they wait for
+		ctx, _ = stripeapi.WithPriority(ctx, ratelimit.Mutation)
+	}
 	for p.Scan != nil && !t.now.Before(p.NextSweep) {
 		if t.cfg.Now().Sub(began) > scanBudget {
 			return true, nil

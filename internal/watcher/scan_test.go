@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -193,7 +194,7 @@ func TestScan_EndsItsTurnWhenItsTimeIsUp(t *testing.T) {
 
 func TestReadProgress_BelievesNoPartOfWhatIsDamaged(t *testing.T) {
 	t.Parallel()
-	if p := readProgress([]byte(`{"scan":{"since":"then"},"next_sweep":"2030-01-01T00:00:00Z"}`)); p != (progress{}) {
+	if p := readProgress([]byte(`{"scan":{"since":"then"},"next_sweep":"2030-01-01T00:00:00Z"}`)); !reflect.DeepEqual(p, progress{}) {
 		t.Errorf("got %+v", p)
 	}
 }

@@ -96,19 +96,22 @@ func (t *turn) save(ctx context.Context, complete bool) error {
 	return t.watch.Save(context.WithoutCancel(ctx), t.progress.encode(), complete)
 }
 
-// review checks the open keys that are due, or goes on where the last turn stopped.
+// review checks the open keys that are due, or goes on where the last turn stopped. Each
+// state has a review of its own, so that no backlog keeps a stuck key from its alert.
 func (t *turn) review(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, reviewBudget)
 	defer cancel()
-	p := &t.progress
-	if p.Review == nil {
-		p.Review, p.Reviewed = &idem.Review{Last: p.Reviewed, Now: t.now}, t.now
+	p, reviews := &t.progress, map[idem.State]*idem.Review{}
+	first := t.cfg.Machine.Ledger().IndexDoubts(ctx)
+	for _, state := range []idem.State{idem.Sent, idem.Claimed, idem.Pending} {
+		v := cmp.Or(p.Reviews[state], &idem.Review{Now: p.Reviewed, Done: true})
+		if v.Done {
+			v = &idem.Review{Last: v.Now, Now: t.now}
+		}
+		reviews[state], first = v, cmp.Or(first, t.cfg.Machine.ContinueReview(ctx, state, v))
 	}
-	done, err := t.cfg.Machine.ContinueReview(ctx, p.Review)
-	if done {
-		p.Review = nil
-	}
-	return err
+	p.Reviews, p.Reviewed = reviews, t.now
+	return first
 }
 
 // noticeLoss compares the ledger with what this replica saw of it before. That

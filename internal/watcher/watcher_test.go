@@ -159,7 +159,7 @@ func TestReview_ThatRunsOutOfTimeIsKeptForTheNextTurn(t *testing.T) {
 		p = next.progress
 		f.Advance(Every)
 	}
-	if p.Review == nil || !p.Review.Now.Equal(first) || !p.Reviewed.Equal(first) {
+	if v := p.Reviews[idem.Pending]; v.Done || !v.Now.Equal(first) {
 		t.Errorf("the progress is %+v", p)
 	}
 }

@@ -113,6 +113,7 @@ func (a *authenticator) wrap(next http.Handler) http.Handler {
 			// The name is not logged: it may be a password typed in the wrong box.
 			a.log.WarnContext(r.Context(), "console: wrong name or password", "remote_addr", r.RemoteAddr)
 		}
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now()) // a body that never comes would hold the connection
 		w.Header().Set("WWW-Authenticate", `Basic realm="stripe-provider", charset="UTF-8"`)
 		http.Error(w, "Sign in with your name and password for stripe-provider's console.", http.StatusUnauthorized)
 	})

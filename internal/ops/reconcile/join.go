@@ -48,14 +48,14 @@ func gather(ctx context.Context, cfg Config) (*join, error) {
 	if err != nil {
 		return nil, err
 	}
-	for page, err := range stamps.Since(ctx, j.Stripe, j.Since) {
-		if err != nil {
-			return nil, fmt.Errorf("reading Stripe: %w", err)
-		}
+	effects, err := stamps.Since(ctx, j.Stripe, j.Since, func(n int) { j.Progress("stamps at Stripe", n) })
+	if err != nil {
+		return nil, fmt.Errorf("reading Stripe: %w", err)
+	}
+	for page := range slices.Chunk(effects, stripeapi.PageSize) {
 		if err := j.addEffects(ctx, page); err != nil {
 			return nil, err
 		}
-		j.Progress("stamps at Stripe", j.stamps)
 	}
 	if err := j.addRecords(ctx); err != nil {
 		return nil, err

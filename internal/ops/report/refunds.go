@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/stripe/stripe-go/v79"
@@ -31,20 +32,25 @@ func recordedOf(r idem.Record) recorded {
 	return known
 }
 
-// readRefunds returns the rows of refunds, newest first.
+// readRefunds returns the rows of refunds. Those of one second are newest first.
 func (b *builder) readRefunds(ctx context.Context) ([]Row, error) {
 	list := b.Stripe.Refunds("", stripeapi.ExpandFailure, "data.charge.payment_intent", "data.charge.invoice")
-	var rows []Row
-	for page, err := range list.Pages(ctx, stripeapi.Span{From: b.Since.Unix(), To: b.Period.Last().Unix()}) {
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range page.Data {
+	var (
+		mu   sync.Mutex
+		rows []Row
+	)
+	if err := list.Scan(ctx, stripeapi.Span{From: b.Since.Unix(), To: b.Period.Last().Unix()}, func(page []*stripe.Refund) error {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, r := range page {
 			if row, ok := b.refundRow(r); ok {
 				rows = append(rows, row)
 			}
 		}
 		b.Progress("refunds at Stripe", len(rows))
+		return nil
+	}); err != nil {
+		return nil, err
 	}
 	cameBack, err := b.readCameBack(ctx, rows)
 	if err != nil {

@@ -177,7 +177,7 @@ func (b *builder) readLedger(ctx context.Context, now time.Time) (cancellations 
 			case b.Period.holds(r.ReceivedAt):
 				cancellations = append(cancellations, Row{
 					Time: r.ReceivedAt.Truncate(time.Second).In(b.Period.Zone), Operation: contract.KindCancel,
-					Subscription: r.Request.TargetRef, Reason: r.Request.Reason, Status: Succeeded, Key: r.Key,
+					Customer: r.Customer, Subscription: r.Request.TargetRef, Reason: r.Request.Reason, Status: Succeeded, Key: r.Key,
 				})
 			}
 		}
@@ -196,11 +196,14 @@ func (b *builder) readLedger(ctx context.Context, now time.Time) (cancellations 
 	return cancellations, nil
 }
 
-// nameCustomers costs one call for each row: the ledger does not hold the customer.
+// nameCustomers costs one call for each row whose record does not know its customer.
 func (b *builder) nameCustomers(ctx context.Context, cancellations []Row) error {
 	for done := 0; done < len(cancellations); done += stripeapi.PageSize {
 		rows := cancellations[done:min(done+stripeapi.PageSize, len(cancellations))]
 		err := parallel.ForEach(ctx, rows, func(ctx context.Context, i int, row Row) error {
+			if row.Customer != "" {
+				return nil
+			}
 			s, err := stripeapi.Retrieve(ctx, b.Stripe, stripeapi.Subscription, row.Subscription)
 			if err == nil && s.Customer != nil {
 				rows[i].Customer = s.Customer.ID

@@ -31,13 +31,9 @@ func (b *Book) Check(ctx context.Context, records []idem.Record, budget time.Dur
 	calls, cancel := context.WithTimeout(ctx, budget)
 	defer cancel()
 	told := make([]Told, len(records))
-	inDoubt, doubtErr := b.ledger.InDoubt(ctx)
 	subjects, places := bySubject(records)
 	bug := parallel.ForEach(ctx, subjects, func(ctx context.Context, _ int, s subject) error {
-		v, stripeErr, err := (*visit)(nil), error(nil), doubtErr
-		if err == nil {
-			v, stripeErr, err = b.check(ctx, calls, s, inDoubt, keysAt(records, places[s])...)
-		}
+		v, stripeErr, err := b.check(ctx, calls, s, keysAt(records, places[s])...)
 		if err == nil {
 			v.leaveAlerts()
 			_ = v.saveOrMarkDue(ctx) // a Redis that takes no writes can still be read
@@ -73,11 +69,14 @@ func (b *Book) Recall(ctx context.Context, r idem.Record) (explain.Explanation, 
 }
 
 // check visits a subject with a read of Stripe, or without if that fails. It stores nothing.
-func (b *Book) check(ctx, calls context.Context, s subject, inDoubt []idem.Record, keys ...string) (v *visit, stripeErr, err error) {
+func (b *Book) check(ctx, calls context.Context, s subject, keys ...string) (v *visit, stripeErr, err error) {
+	_, target := s.split()
+	inDoubt, err := b.ledger.InDoubtOn(ctx, target)
+	if err != nil {
+		return nil, nil, err
+	}
 	for _, r := range inDoubt {
-		if subjectOf(r) == s {
-			keys = append(keys, r.Key)
-		}
+		keys = append(keys, r.Key)
 	}
 	if v, err = b.open(ctx, s, keys...); err != nil {
 		return nil, nil, err

@@ -162,19 +162,15 @@ func (t *turn) checkDue(ctx context.Context) (more bool, err error) {
 	if err != nil || len(due) == 0 {
 		return false, storeError(err)
 	}
-	inDoubt, err := t.ledger.InDoubt(ctx)
-	if err != nil {
-		return false, err
-	}
 	errs := make([]error, len(due))
 	bug := parallel.ForEach(ctx, due, func(ctx context.Context, i int, s string) error {
-		errs[i] = t.checkSubject(ctx, subject(s), inDoubt)
+		errs[i] = t.checkSubject(ctx, subject(s))
 		return nil // one failure is no reason to give up the others
 	})
 	return true, cmp.Or(append(errs, bug)...)
 }
 
-func (t *turn) checkSubject(ctx context.Context, s subject, inDoubt []idem.Record) error {
+func (t *turn) checkSubject(ctx context.Context, s subject) error {
 	// If this check fails in any way, the subject waits for the next sweep.
 	retry := redis.Z{Score: score(t.now().Add(watcher.SweepEvery)), Member: string(s)}
 	if err := t.redis.ZAdd(ctx, t.dueKey(), retry).Err(); err != nil {
@@ -182,7 +178,7 @@ func (t *turn) checkSubject(ctx context.Context, s subject, inDoubt []idem.Recor
 	}
 	calls, cancel := context.WithTimeout(ctx, readBudget)
 	defer cancel()
-	v, stripeErr, err := t.check(ctx, calls, s, inDoubt)
+	v, stripeErr, err := t.check(ctx, calls, s)
 	if err != nil {
 		return err
 	}

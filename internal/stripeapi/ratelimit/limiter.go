@@ -38,13 +38,10 @@ func (*BusyError) Error() string { return "our own cap on calls to Stripe was re
 var ErrNoTime = errors.New("no time was left for a call to Stripe")
 
 const (
-	// maxQueueing is the wait past which a read is not begun. It leaves half of
-	// the read's time for the calls themselves.
-	maxQueueing = 2 * time.Second
 	// callMargin is the least time in which a call can be expected to finish.
 	callMargin = 250 * time.Millisecond
 	// maxPassedOver gives waiting background work one call in ten, or steady
-	// reads would keep a rebuild from ever ending.
+	// requests would keep it from ever ending.
 	maxPassedOver = 9
 	// After a 429 from Stripe, that endpoint's calls wait: twice as long if it recurs.
 	minHold, maxHold = 250 * time.Millisecond, 2 * time.Second
@@ -56,11 +53,12 @@ type Limiter struct {
 	bucket *rate.Limiter
 
 	mu         sync.Mutex
-	queue      []*waiter       // by deadline, so that work already begun finishes first
-	holds      map[string]hold // by endpoint, of which there are a few dozen
-	promised   int             // calls of admitted reads that have not come yet
-	last       Priority        // of the last call let through
-	passedOver int             // reads let through since background work last was
+	queue      []*waiter           // by deadline, so that work already begun finishes first
+	holds      map[string]hold     // by endpoint, of which there are a few dozen
+	promised   [Background + 1]int // calls of admitted work that have not come yet
+	awaiting   int                 // callers in AwaitAdmission
+	last       Priority            // of the last mutation or read let through
+	passedOver int                 // calls let through since background work last was
 	timer      *time.Timer
 }
 
@@ -85,28 +83,6 @@ func New(perSecond int) *Limiter {
 		limit = rate.Inf
 	}
 	return &Limiter{bucket: rate.NewLimiter(limit, perSecond), holds: map[string]hold{}, last: Read}
-}
-
-// Admit decides on a whole read before its first call, since a read that fails
-// halfway wastes the calls that it made. The caller must call Leave.
-func (l *Limiter) Admit(c *Caller, calls int) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	ahead := l.promised + countOf(Read, l.queue)
-	if delay := l.untilTokens(time.Now(), l.callsUpTo(Read, ahead+calls)); ahead > 0 && delay > maxQueueing {
-		return &BusyError{RetryAfter: delay - maxQueueing}
-	}
-	c.promised = calls
-	l.promised += calls
-	return nil
-}
-
-// Leave gives back the calls that an admitted read did not make.
-func (l *Limiter) Leave(c *Caller) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.promised -= c.promised
-	c.promised = 0
 }
 
 // Wait returns when one call to endpoint may leave. It fails at once if that
@@ -159,7 +135,7 @@ func (l *Limiter) enqueue(c *Caller, w *waiter) (time.Duration, error) {
 	defer l.mu.Unlock()
 	if c.promised > 0 {
 		c.promised--
-		l.promised--
+		l.promised[c.Priority]--
 	}
 	place := len(l.queue)
 	for place > 0 && w.deadline.Before(l.queue[place-1].deadline) {
@@ -235,10 +211,12 @@ func (l *Limiter) dispatch() {
 		l.bucket.ReserveN(now, 1)
 		l.remove(w)
 		close(w.ready)
-		l.last = w.priority
 		if w.priority == Background {
 			l.passedOver = 0
-		} else if w.priority == Read && countOf(Background, l.queue) > 0 {
+			continue
+		}
+		l.last = w.priority
+		if countOf(Background, l.queue) > 0 {
 			l.passedOver++
 		}
 	}
@@ -258,13 +236,14 @@ func (l *Limiter) next(now time.Time) (*waiter, time.Duration) {
 	mutation, read, background := first[Mutation], first[Read], first[Background]
 	w, tokens := background, 1
 	switch {
+	case background != nil && l.passedOver >= maxPassedOver:
 	case mutation != nil && (read == nil || l.last != Mutation):
 		w = mutation
-	case read != nil && (mutation != nil || background == nil || l.passedOver < maxPassedOver):
+	case read != nil:
 		w = read
 	case background == nil:
 		return nil, holdEnds
-	case read == nil:
+	default:
 		tokens += l.reserve()
 	}
 	return w, min(l.untilTokens(now, tokens), holdEnds)

@@ -110,7 +110,7 @@ func TestLimiter_AnswersAReadASecondDuringABurstOfRefunds(t *testing.T) {
 			p.ask(Mutation, time.Minute)
 		}
 		for range seconds {
-			if c := new(Caller); p.Admit(c, callsPerRead) == nil {
+			if c := (&Caller{Priority: Read}); p.Admit(c, Work{Calls: callsPerRead}) == nil {
 				p.Leave(c)
 				for range callsPerRead {
 					p.ask(Read, time.Second)
@@ -177,7 +177,7 @@ func TestLimiter_ShedsAtOnceWhatCannotFinish(t *testing.T) {
 		l, began := New(10), time.Now()
 		var admitted []*Caller
 		for range 100 {
-			if s := new(Caller); l.Admit(s, 2) == nil {
+			if s := (&Caller{Priority: Read}); l.Admit(s, Work{Calls: 2}) == nil {
 				admitted = append(admitted, s)
 			}
 		}
@@ -188,7 +188,7 @@ func TestLimiter_ShedsAtOnceWhatCannotFinish(t *testing.T) {
 		for _, s := range admitted {
 			l.Leave(s)
 		}
-		if err := l.Admit(new(Caller), 2); err != nil {
+		if err := l.Admit(&Caller{Priority: Read}, Work{Calls: 2}); err != nil {
 			t.Errorf("reads that have ended still count: %v", err)
 		}
 
@@ -198,6 +198,49 @@ func TestLimiter_ShedsAtOnceWhatCannotFinish(t *testing.T) {
 		err := l.Wait(ctx, new(Caller), anyEndpoint)
 		if _, busy := errors.AsType[*BusyError](err); !busy || time.Since(began) != 0 {
 			t.Errorf("got %v after %s", err, time.Since(began))
+		}
+	})
+}
+
+func TestLimiter_AdmitsAMutationThatWaitsBeforeOneThatArrives(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		l, refund := New(10), Work{Calls: 3}
+		var admitted []*Caller
+		for c := new(Caller); l.Admit(c, refund) == nil; c = new(Caller) {
+			admitted = append(admitted, c)
+		}
+		if len(admitted) != 13 { // the burst, and three seconds of the rate
+			t.Fatalf("admitted %d refunds", len(admitted))
+		}
+		if err := l.Admit(&Caller{Priority: Read}, Work{Calls: 3, Opens: true}); err != nil {
+			t.Errorf("a search beside them: %v", err)
+		}
+		turn := make(chan error)
+		go func() { turn <- l.AwaitAdmission(t.Context(), new(Caller), refund) }()
+		synctest.Wait()
+		l.Leave(admitted[0])
+		if l.Admit(new(Caller), refund) == nil {
+			t.Error("a new mutation went before the one that waits")
+		}
+		if err := <-turn; err != nil {
+			t.Error(err)
+		}
+		short, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if l.AwaitAdmission(short, new(Caller), refund) == nil {
+			t.Error("one was admitted with no room")
+		}
+	})
+}
+
+func TestLimiter_ClosesToNewConversationsBeforeThoseUnderWay(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		l := New(10)
+		admits := func(work Work) bool { return l.Admit(&Caller{Priority: Read}, work) == nil }
+		if !admits(Work{Calls: 20}) || admits(Work{Calls: 3, Opens: true}) || !admits(Work{Calls: 4}) {
+			t.Error("with a second of reads ahead, a search is to be refused and another read admitted")
 		}
 	})
 }

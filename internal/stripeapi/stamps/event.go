@@ -107,19 +107,3 @@ func AtEnd(ctx context.Context, api *stripeapi.Client, s *stripe.Subscription) (
 	}, types...)
 	return effects, listed, err
 }
-
-// ResumedOrChanged reports whether, since a time, a subscription was resumed
-// after a cancellation or a pause, or had its items changed.
-func ResumedOrChanged(ctx context.Context, api *stripeapi.Client, id string, since time.Time) (found bool, err error) {
-	err = eventsOf(ctx, api, id, stripeapi.Span{From: since.Unix()}, func(e *stripeapi.Event, o Object) {
-		var was struct {
-			Object
-			Items *struct{} `json:"items"`
-		}
-		_ = json.Unmarshal(e.Data.Previous, &was) // an event need not have any
-		resumed := (was.CancelAtPeriodEnd || was.CancelAt != 0) && !o.CancelAtPeriodEnd && o.CancelAt == 0
-		unpaused := was.Status == stripe.SubscriptionStatusPaused || was.PauseCollection != nil && o.PauseCollection == nil
-		found = found || resumed || unpaused || was.Items != nil
-	}, updated)
-	return found, err
-}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stripe/stripe-go/v79"
 
@@ -72,12 +73,12 @@ func TestResumedOrChanged(t *testing.T) {
 		sim, api, now := setup(t)
 		// A harmless event follows, on a page of its own.
 		for _, body := range []string{
-			fmt.Sprintf(`{"has_more":true,"data":[{"id":"evt_2","data":{"object":{%s},"previous_attributes":{%s}}}]}`, tc.object, tc.previous),
+			fmt.Sprintf(`{"has_more":true,"data":[{"id":"evt_2","created":%d,"data":{"object":{%s},"previous_attributes":{%s}}}]}`, now.Unix(), tc.object, tc.previous),
 			`{"data":[{"id":"evt_1","data":{"object":{"id":"sub_1"}}}]}`,
 		} {
 			sim.FailNext(1, http.MethodGet, "/v1/events", answering(body))
 		}
-		if got, err := ResumedOrChanged(t.Context(), api, "sub_1", now); got != tc.want || err != nil || len(sim.Requests()) != 2 {
+		if got, err := NewChanges(api).ResumedOrChanged(t.Context(), "sub_1", now, now); got != tc.want || err != nil || len(sim.Requests()) != 2 {
 			t.Errorf("%s gave %t, %v after %d calls", name, got, err, len(sim.Requests()))
 		}
 	}
@@ -88,7 +89,7 @@ func TestEvents_ThatCannotBeReadAreAnError(t *testing.T) {
 	sim, api, now := setup(t)
 	const page = `{"data":[{"id":"evt_1","data":{"object":{"id":1}}}]}`
 	sim.FailNext(2, http.MethodGet, "/v1/events", answering(page))
-	_, searchErr := ResumedOrChanged(t.Context(), api, "sub_1", now)
+	_, searchErr := NewChanges(api).ResumedOrChanged(t.Context(), "sub_1", now, now)
 	_, _, scanErr := NewScan(0, true).Read(t.Context(), api, Part{Events: true}, false)
 	if !errors.Is(searchErr, stripeapi.ErrUnexpectedAnswer) || !errors.Is(scanErr, stripeapi.ErrUnexpectedAnswer) {
 		t.Errorf("the search gave %v, and the scan %v", searchErr, scanErr)
@@ -104,4 +105,30 @@ func TestAtEnd_ReadsUpdatesOnlyOfASubscriptionThatExpired(t *testing.T) {
 			t.Errorf("for one that is %s it asked for %v (%v)", status, asked, err)
 		}
 	}
+}
+
+func TestChanges_AreSharedButNeverOlderThanTheQuestion(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	early, late := addSubscription(sim), addSubscription(sim)
+	resume := func(id string) {
+		sim.CancelSubscription(id, true)
+		sim.ResumeSubscription(id)
+	}
+	resume(early)
+	changes := NewChanges(api)
+	want := func(id string, since time.Time, changed bool, calls int) {
+		t.Helper()
+		sim.ResetRequests()
+		if got, err := changes.ResumedOrChanged(t.Context(), id, since, now); got != changed || err != nil || len(sim.Requests()) != calls {
+			t.Errorf("got %t, %v after %d calls", got, err, len(sim.Requests()))
+		}
+	}
+	want(early, now.Add(time.Hour), false, 1)
+	want(early, now.Add(-time.Minute), true, 2) // and the older part
+	want(early, now.Add(time.Hour), false, 1)
+	changes = NewChanges(api)
+	want(late, now.Add(-time.Minute), false, 1)
+	resume(late)
+	want(late, now.Add(-time.Minute), true, 1)
 }

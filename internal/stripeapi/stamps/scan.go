@@ -3,10 +3,14 @@
 package stamps
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"iter"
+	"slices"
+	"sync"
 	"time"
+
+	"github.com/stripe/stripe-go/v79"
 
 	"stripe-provider/contract"
 	"stripe-provider/internal/stripeapi"
@@ -93,9 +97,13 @@ func (s *Scan) readRefunds(ctx context.Context, api *stripeapi.Client, span stri
 	return page{mapping.RefundEffects(p.Data), p.Data[0].Created, p.Oldest().Created, p.Oldest().ID, p.HasMore}, nil
 }
 
+// stampEvents has all of a refund's, since which an account sends depends on its API version.
+func stampEvents(api *stripeapi.Client) stripeapi.List[stripeapi.Event] {
+	return api.Events(updated, deleted, "charge.refund.updated", "refund.updated", "refund.failed")
+}
+
 func (s *Scan) readEvents(ctx context.Context, api *stripeapi.Client, span stripeapi.Span) (page, error) {
-	// Which of a refund's events an account sends depends on its API version.
-	p, err := api.Events(updated, deleted, "charge.refund.updated", "refund.updated", "refund.failed").Page(ctx, span)
+	p, err := stampEvents(api).Page(ctx, span)
 	if err != nil {
 		return page{}, err
 	}
@@ -125,15 +133,40 @@ func (s *Scan) effectsOf(ctx context.Context, api *stripeapi.Client, e *stripeap
 	}
 }
 
-// Since yields, a page at a time, the stamps of a whole sweep.
-func Since(ctx context.Context, api *stripeapi.Client, since time.Time) iter.Seq2[[]contract.Effect, error] {
-	return func(yield func([]contract.Effect, error) bool) {
-		for s := NewScan(since.Unix(), true); len(s.Parts) > 0; {
-			effects, rest, err := s.Read(ctx, api, s.Parts[0], false)
-			if !yield(effects, err) || err != nil {
-				return
-			}
-			s.Parts = append(rest, s.Parts[1:]...)
-		}
+// Since returns the stamps of a whole sweep: those in the list of refunds, and then those
+// in events, each newest first. progress is told how many there are so far.
+func Since(ctx context.Context, api *stripeapi.Client, since time.Time, progress func(int)) ([]contract.Effect, error) {
+	var (
+		mu      sync.Mutex
+		effects []contract.Effect
+	)
+	add := func(found []contract.Effect) {
+		mu.Lock()
+		defer mu.Unlock()
+		effects = append(effects, found...)
+		progress(len(effects))
 	}
+	s, span := NewScan(since.Unix(), true), stripeapi.Span{From: since.Unix()}
+	err := api.Refunds("", stripeapi.ExpandFailure).Scan(ctx, span, func(refunds []*stripe.Refund) error {
+		add(mapping.RefundEffects(refunds))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	listed := len(effects)
+	err = stampEvents(api).Scan(ctx, span, func(events []*stripeapi.Event) error {
+		for _, e := range events {
+			found, err := s.effectsOf(ctx, api, e)
+			if err != nil {
+				return err
+			}
+			add(found)
+		}
+		return nil
+	})
+	for _, part := range [][]contract.Effect{effects[:listed], effects[listed:]} {
+		slices.SortStableFunc(part, func(a, b contract.Effect) int { return cmp.Compare(b.CreatedAt, a.CreatedAt) })
+	}
+	return effects, err
 }

@@ -48,16 +48,19 @@ func TestScan_ThatMakesNoProgressEndsWithAnError(t *testing.T) {
 				}
 				return stripesim.Fault{}
 			})
+			if _, err := Since(t.Context(), api, now, func(int) {}); err == nil || len(sim.Requests()) > 10 {
+				t.Errorf("it ended with %v, after %d calls", err, len(sim.Requests()))
+			}
 			var last error
-			for _, last = range Since(t.Context(), api, now) {
-				if len(sim.Requests()) > 10 {
-					t.Fatal("it does not end")
-				}
+			for s, reads := NewScan(now.Unix(), true), 0; last == nil && len(s.Parts) > 0 && reads < 10; reads++ {
+				var rest []Part
+				_, rest, last = s.Read(t.Context(), api, s.Parts[0], false)
+				s.Parts = append(rest, s.Parts[1:]...)
 			}
 			if !errors.Is(last, stripeapi.ErrNoProgress) {
-				t.Errorf("it ended with %v", last)
+				t.Errorf("the sweep ended with %v", last)
 			}
-			if _, err := ResumedOrChanged(t.Context(), api, "sub_none", now); err == nil {
+			if _, err := NewChanges(api).ResumedOrChanged(t.Context(), "sub_none", now, now); err == nil {
 				t.Error("the search for a resumption did not fail")
 			}
 		})
@@ -136,16 +139,5 @@ func TestRead_AsksForNewsOfRefundsOnlyInASweep(t *testing.T) {
 		if effects, _, err := scan.Read(t.Context(), api, scan.Parts[1], false); err != nil || (len(effects) == 1) != sweep {
 			t.Errorf("with sweep %t the events gave %+v (%v)", sweep, effects, err)
 		}
-	}
-}
-
-func TestSince_StopsWhenItsCallerDoes(t *testing.T) {
-	t.Parallel()
-	sim, api, now := setup(t)
-	for range Since(t.Context(), api, now) {
-		break
-	}
-	if calls := len(sim.Requests()); calls != 1 {
-		t.Errorf("it made %d calls", calls)
 	}
 }

@@ -38,7 +38,7 @@ func (w *world) start(slot int) *replica {
 	}
 	r.ledger = idem.NewLedger(cfg)
 	account, log := stripeadapter.NewAccount(stripeadapter.AccountConfig{
-		APIKey: "sk_test_simulated", BaseURL: "http://stripe.invalid",
+		APIKey: "sk_test_simulated", BaseURL: "http://stripe.invalid", RateLimit: w.rateLimit,
 		Mapping: mapping.Options{ReleaseSchedules: true, CreditNotes: true, OpenInvoices: mapping.VoidOpenInvoices},
 	}), slog.New(slog.DiscardHandler)
 	account.Client().SetNetwork(network{w})

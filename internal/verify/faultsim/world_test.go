@@ -45,6 +45,7 @@ type world struct {
 	mixes     struct{ inbound, reads, writes, redis faultMix }
 
 	dailyLimit  int64 // zero for none
+	rateLimit   int   // zero for none
 	storesFence bool
 	incident    incident
 
@@ -69,6 +70,7 @@ var (
 	withDailyLimit = setting("a daily limit")
 	overMidnight   = setting("a daily limit, and midnight passes")
 	fenceNotStored = setting("Stripe does not store a fence")
+	overloaded     = setting("a rate limit of one call a second, which turns requests away")
 	keylessDeletes = setting("the event of a DELETE has no idempotency key")
 )
 
@@ -98,6 +100,9 @@ func newWorld(t *testing.T, store *store, seed uint64, traced bool) *world {
 			time.Sleep(day - d.between(time.Minute, 5*time.Minute)) // a bubble begins at midnight
 			w.began = time.Now()
 		}
+	}
+	if sometimes(0.15, overloaded) {
+		w.rateLimit = 1
 	}
 	w.incident = chooseIncident(d, seed)
 	w.faultsEnd = oneOf(d, 5*time.Minute, 20*time.Minute, 45*time.Minute)
