@@ -13,7 +13,7 @@ import (
 // no room for waits in line, without a lease, until its window ends.
 
 // maxLine bounds the line's memory. A key that finds it full tries again at its next poll.
-const maxLine = 2500
+const maxLine = 2000
 
 // line is the keys that wait for their turn on this replica, first come first served.
 type line struct {

@@ -132,7 +132,8 @@ func BenchmarkMemory(b *testing.B) {
 // BenchmarkLedgerSize times a refund and a replay, with Stripe at no delay, in
 // turn on a ledger of 1,000 keys and on one of 1,000,000.
 func BenchmarkLedgerSize(b *testing.B) {
-	// Copies of a real record, each with a key and an index entry of its own.
+	// Copies of a real record, each with a key and an index entry of its own. They are a
+	// day old, so that background work does not take them for a million changes.
 	const fill = `
 local prefix, key = ARGV[1], ARGV[2]
 local index = prefix .. ':state:succeeded'
@@ -140,7 +141,7 @@ local at = redis.call('ZSCORE', index, key)
 for i = tonumber(ARGV[3]), ARGV[3] + 999 do
   local copy = string.format('%08x', i) .. string.sub(key, 9)
   redis.call('COPY', prefix .. ':op:' .. key, prefix .. ':op:' .. copy)
-  redis.call('ZADD', index, string.format('%.0f', at - i), copy)
+  redis.call('ZADD', index, string.format('%.0f', at - 86400000 - i), copy)
 end
 return 0`
 	var (

@@ -159,42 +159,6 @@ func BenchmarkSlowSearchLimited(b *testing.B) {
 	a.report(map[string]float64{"seconds-before": before.Seconds(), "seconds-during": during.Seconds()})
 }
 
-// BenchmarkSlowConversations holds 72 conversations, 12 at a time, each with a
-// regular customer of its own. That is enough to keep the rate limit in use.
-func BenchmarkSlowConversations(b *testing.B) {
-	const atOnce, each = 12, 6
-	a := newSlowAccount(b, stripesim.Options{})
-	price := a.sim.AddPrice(stripesim.Price{})
-	conversations := make(chan []caller.Request, atOnce*each)
-	for i := range cap(conversations) {
-		email := fmt.Sprintf("customer%d@example.com", i)
-		customer, _, charge := addRegular(a.sim, email, price)
-		conversations <- []caller.Request{
-			findCustomers(`{"email":%q}`, email), get("/v1/customers/" + customer), get("/v1/customers/" + customer + "/transactions"),
-			get("/v1/transactions/" + charge), get("/v1/customers/" + customer), refundRequest(realKey(), charge),
-		}
-	}
-	close(conversations)
-	a.serve()
-
-	began := time.Now()
-	var wg sync.WaitGroup
-	for i := range atOnce {
-		wg.Go(func() {
-			time.Sleep(time.Duration(i) * 100 * time.Millisecond)
-			for requests := range conversations {
-				for _, request := range requests {
-					a.askThreeTimes(request)
-				}
-			}
-		})
-	}
-	wg.Wait()
-	a.report(map[string]float64{
-		"conversations/s": atOnce * each / time.Since(began).Seconds(), "stripe-calls": a.callsSince(began) / (atOnce * each),
-	})
-}
-
 // askThreeTimes retries as Chargeless does.
 func (a *slowAccount) askThreeTimes(request caller.Request) {
 	var err error

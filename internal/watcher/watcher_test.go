@@ -267,3 +267,28 @@ func TestCatchUp_IsOwedUntilRedisHasStoredIt(t *testing.T) {
 		t.Errorf("it caught up again: %+v", calls)
 	}
 }
+
+func TestCatchUp_ThatWasNotStoredKeepsItsCause(t *testing.T) {
+	t.Parallel()
+	for _, loss := range []bool{true, false} {
+		f := setup(t)
+		f.mustRun()
+		f.mustRun()
+		control := f.Redis().Client()
+		if loss {
+			control.HSet(t.Context(), namespace+":control", "turns", 0)
+		} else { // a new replica, after a long absence
+			f.lastTurn.Store(0)
+			f.Advance(longAbsence)
+		}
+		f.failing.arg.Store(new("total_on"))
+		if f.run() == nil {
+			t.Fatal("the catch-up was stored")
+		}
+		f.Sim.Intercept(func(stripesim.Request) stripesim.Fault { return stripesim.BadGateway() }) // so that it does not end
+		_ = f.run()
+		if got := control.HGet(t.Context(), namespace+":control", "complete_on").Val(); (got == "") != loss {
+			t.Errorf("after a loss (%t), complete_on is %q", loss, got)
+		}
+	}
+}

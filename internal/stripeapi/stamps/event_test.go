@@ -11,6 +11,7 @@ import (
 	"github.com/stripe/stripe-go/v79"
 
 	"stripe-provider/internal/stripeapi"
+	"stripe-provider/internal/stripesim"
 )
 
 func TestCancellationBy_BelievesOnlyOurOwnRequest(t *testing.T) {
@@ -131,4 +132,55 @@ func TestChanges_AreSharedButNeverOlderThanTheQuestion(t *testing.T) {
 	want(late, now.Add(-time.Minute), false, 1)
 	resume(late)
 	want(late, now.Add(-time.Minute), true, 1)
+}
+
+func TestCancellationBy_IsDatedByItsEvent(t *testing.T) {
+	t.Parallel()
+	e := &stripeapi.Event{Created: 2000, Request: []byte(`{"id":"req_1","idempotency_key":"K"}`)}
+	o := Object{ID: "sub_1", Status: "active", CancelAtPeriodEnd: true, CanceledAt: 1000, Metadata: map[string]string{"chargeless_key": "K"}}
+	if got := cancellationBy(e, o); len(got) != 1 || got[0].CreatedAt != 2000 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestChanges_AreReadAgainAfterAMinuteOrAFailure(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	sim.CancelSubscription(addSubscription(sim), true)
+	changes, since := NewChanges(api), now.Add(-time.Hour)
+	wantFrom := func(at, from time.Time) {
+		t.Helper()
+		sim.ResetRequests()
+		_, err := changes.ResumedOrChanged(t.Context(), "sub_1", since, at)
+		if calls := sim.Requests(); err != nil || len(calls) != 1 || calls[0].Form.Get("created[gte]") != fmt.Sprint(from.Unix()) {
+			t.Errorf("got %+v, %v", calls, err)
+		}
+	}
+	fail := func(since time.Time, working int) {
+		t.Helper()
+		sim.FailNext(working, http.MethodGet, "/v1/events", stripesim.Fault{})
+		sim.FailNext(1, http.MethodGet, "/v1/events", answering(fmt.Sprintf(`{"data":[{"id":"a","created":%d,"data":{"object":{}}},{"id":"b","data":{"object":{"id":1}}}]}`, now.Unix()+99)))
+		if _, err := changes.ResumedOrChanged(t.Context(), "sub_1", since, now); err == nil {
+			t.Error("a failed read was no error")
+		}
+	}
+	fail(since, 0)
+	wantFrom(now, since)
+	wantFrom(now, now.Add(-freshOverlap*time.Second))
+	fail(since.Add(-time.Hour), 1)
+	since = since.Add(-time.Hour)
+	_, _ = changes.ResumedOrChanged(t.Context(), "sub_1", since, now)
+	wantFrom(now, now.Add(-freshOverlap*time.Second))
+	wantFrom(now.Add(2*readingLasts), since)
+}
+
+func TestChanges_OfCallersThatWaitTogetherTakeOneRead(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	changes := NewChanges(api)
+	// This caller asks, and then another's read begins and ends before its turn comes.
+	changes.changedAt, changes.madeAt, changes.done = map[string]int64{}, now, 1
+	if _, err := changes.ResumedOrChanged(t.Context(), "sub_1", now, now); err != nil || len(sim.Requests()) > 0 {
+		t.Errorf("it made %d calls, %v", len(sim.Requests()), err)
+	}
 }

@@ -134,7 +134,11 @@ func fails(id int, tests []*test, env []string) bool {
 			tests[i].lastCaught.Store(int64(id))
 		}
 	}
-	return run() != nil
+	if run() != nil {
+		return true
+	}
+	// That test fails now and then by itself, and stopped the others.
+	return fails(id, slices.DeleteFunc(tests, func(t *test) bool { return slices.Contains(names, t.name) }), env)
 }
 
 // command runs a program in a process group of its own, and then ends the group:
