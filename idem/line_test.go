@@ -54,6 +54,14 @@ func TestLoad_AKeyThatIsTurnedAwayIsClaimedAndThenWaitsItsTurn(t *testing.T) {
 	s.machine.detached.Wait()
 	s.want(Succeeded, "check send")
 	s.must(s.execute()) // a replay needs no room
+
+	for _, calls := range []string{"", "refund"} { // a success is read again only if there is room
+		if op, err := s.machine.Operation(t.Context(), "K"); err != nil || op.Status != contract.StatusSucceeded {
+			t.Errorf("the poll gave %+v, %v", op, err)
+		}
+		s.want(Succeeded, calls)
+		s.room = nil
+	}
 }
 
 func TestLoad_AKeyInAnotherAttemptIsInProgress(t *testing.T) {

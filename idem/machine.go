@@ -174,10 +174,20 @@ func (m *Machine) Operation(ctx context.Context, key string) (contract.Operation
 		return contract.Operation{IdempotencyKey: key, Status: contract.StatusUnknown}, nil
 	case r.State.runnable() && !r.Leased():
 		r = m.resume(ctx, r)
-	case r.State == Pending, r.State == Succeeded && r.Request.Kind == contract.KindRefund:
+	case r.State == Pending, r.State == Succeeded && r.Request.Kind == contract.KindRefund && m.hasRoom(ctx):
 		r = m.refresh(ctx, r)
 	}
 	return r.operation(), nil
+}
+
+// hasRoom is asked before a refund that has succeeded is read again. Under overload every
+// key is polled, and those reads would take a quarter of the calls from refunds that wait.
+func (m *Machine) hasRoom(ctx context.Context) bool {
+	release, busy := m.processor.Admit(ctx, contract.KindRefund, false)
+	if busy == nil {
+		release()
+	}
+	return busy == nil
 }
 
 // resume starts an attempt, and returns the record that it leaves, or r if that

@@ -43,13 +43,13 @@ const (
 	FollowUpFailed Cause = "follow_up"
 )
 
-// Kind is the kind of task that c opens.
-func (c Cause) Kind() Kind {
-	return map[Cause]Kind{
-		InDoubt: Stuck, Contradiction: PaidTwice, LateSuccess: PaidTwice, Disputed: PaidTwice,
-		Failed: Unpaid, AwaitsCustomer: Unpaid, Slow: Unpaid, Guarded: Refused, FollowUpFailed: FollowUp,
-	}[c]
+var kindOfCause = map[Cause]Kind{
+	InDoubt: Stuck, Contradiction: PaidTwice, LateSuccess: PaidTwice, Disputed: PaidTwice,
+	Failed: Unpaid, AwaitsCustomer: Unpaid, Slow: Unpaid, Guarded: Refused, FollowUpFailed: FollowUp,
 }
+
+// Kind is the kind of task that c opens.
+func (c Cause) Kind() Kind { return kindOfCause[c] }
 
 const (
 	day = 24 * time.Hour
