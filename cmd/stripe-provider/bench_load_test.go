@@ -133,7 +133,7 @@ func BenchmarkMemory(b *testing.B) {
 // turn on a ledger of 1,000 keys and on one of 1,000,000.
 func BenchmarkLedgerSize(b *testing.B) {
 	// Copies of a real record, each with a key and an index entry of its own. They are a
-	// day old, so that background work does not take them for a million changes.
+	// day old, so that background work reads them only once.
 	const fill = `
 local prefix, key = ARGV[1], ARGV[2]
 local index = prefix .. ':state:succeeded'
@@ -163,6 +163,11 @@ return 0`
 			}
 		}
 		bytesPerKey = (used() - empty) / float64(keys)
+		for busy := true; busy; { // until that reading is over
+			time.Sleep(3 * time.Second)
+			rate, _ := strconv.Atoi(client.InfoMap(b.Context()).Item("Stats", "instantaneous_ops_per_sec"))
+			busy = rate > 100
+		}
 	}
 	var refunds, replays [2][]time.Duration
 	for range 1001 {

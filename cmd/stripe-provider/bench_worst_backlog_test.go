@@ -113,10 +113,13 @@ func BenchmarkWorstDayDoubts(b *testing.B) {
 // BenchmarkWorstDayHistory reads a customer with 600 charges after the account has had many refunds.
 func BenchmarkWorstDayHistory(b *testing.B) {
 	for _, busy := range []struct {
-		refunds int
-		over    time.Duration
-	}{{1000, 2 * time.Hour}, {1000, 150 * time.Second}, {2000, 150 * time.Second}} {
-		b.Run(fmt.Sprint(busy.refunds, "-in-", busy.over), func(b *testing.B) {
+		refunds   int
+		over, ago time.Duration
+	}{
+		{1000, 2 * time.Hour, 0}, {1000, 150 * time.Second, 0}, {2000, 150 * time.Second, 0},
+		{300, 150 * time.Second, time.Hour}, {500, 150 * time.Second, time.Hour}, {700, 150 * time.Second, time.Hour}, {1000, 150 * time.Second, time.Hour},
+	} {
+		b.Run(fmt.Sprint(busy.refunds, "-in-", busy.over, "-", busy.ago, "-ago"), func(b *testing.B) {
 			a := newSlowAccount(b, stripesim.Options{})
 			customer := a.sim.AddCustomer(stripesim.Customer{Created: time.Now().Add(-700 * day)})
 			for i := range 600 {
@@ -126,7 +129,7 @@ func BenchmarkWorstDayHistory(b *testing.B) {
 				}
 			}
 			a.serve()
-			a.addRefunds(busy.refunds, busy.over, false)
+			a.addRefunds(busy.refunds, busy.over, busy.ago, false)
 			var (
 				body struct {
 					Refunds []struct{} `json:"prior_refunds"`
@@ -139,7 +142,7 @@ func BenchmarkWorstDayHistory(b *testing.B) {
 				time.Sleep(200 * time.Millisecond)
 				took, err = a.ask(get("/v1/customers/"+customer), &body)
 			}
-			if err == nil && len(body.Refunds) != 4 || err != nil && busy.refunds == 1000 { // two are too old to list
+			if err == nil && len(body.Refunds) != 4 || err != nil && busy.refunds == 1000 && busy.ago == 0 { // two are too old to list
 				b.Errorf("got %+v, %v", body, err)
 			}
 			a.report(map[string]float64{"attempts": float64(attempts), "seconds": took.Seconds(), "answered": map[bool]float64{true: 1}[err == nil]})
@@ -162,7 +165,7 @@ func BenchmarkWorstDayReport(b *testing.B) {
 	for _, n := range []int{5000, 50_000} {
 		b.Run(fmt.Sprint(n, "-refunds"), func(b *testing.B) {
 			a := newSlowAccount(b, stripesim.Options{})
-			a.addRefunds(n, 30*day, true)
+			a.addRefunds(n, 30*day, 0, true)
 			run(a, n)
 		})
 	}

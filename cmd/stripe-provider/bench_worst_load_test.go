@@ -221,7 +221,7 @@ func BenchmarkWorstDayConversations(b *testing.B) {
 // BenchmarkWorstDayRedisRestart restarts Redis at 75% load, under a daily limit, after 2,000 refunds.
 func BenchmarkWorstDayRedisRestart(b *testing.B) {
 	c := newCrowd(b, 1, "REFUND_DAILY_LIMIT=USD:100000000")
-	c.addRefunds(2000, 4*time.Minute, true)
+	c.addRefunds(2000, 4*time.Minute, 0, true)
 	const period = 80 * time.Second
 	c.wg.Go(func() { c.offer(int(0.75*liveRateLimit/refundCalls*period.Seconds()), period, c.refund) })
 	time.Sleep(15 * time.Second)
@@ -236,11 +236,11 @@ func BenchmarkWorstDayRedisRestart(b *testing.B) {
 	c.end(map[string]float64{"seconds-without-a-refund": longest.Seconds()})
 }
 
-// addRefunds adds refunds of other customers, evenly up to now.
-func (a *slowAccount) addRefunds(n int, over time.Duration, stamped bool) {
-	now, customer := time.Now(), a.sim.AddCustomer(stripesim.Customer{})
+// addRefunds adds refunds of other customers, evenly over a time that ended ago.
+func (a *slowAccount) addRefunds(n int, over, ago time.Duration, stamped bool) {
+	end, customer := time.Now().Add(-ago), a.sim.AddCustomer(stripesim.Customer{})
 	for i := range n {
-		r := stripesim.Refund{Amount: 100, Created: now.Add(-over / time.Duration(n) * time.Duration(n-i))}
+		r := stripesim.Refund{Amount: 100, Created: end.Add(-over / time.Duration(n) * time.Duration(n-i))}
 		r.Charge = a.sim.AddCharge(stripesim.Charge{Customer: customer, Created: r.Created.Add(-day)})
 		if stamped {
 			r.Metadata = map[string]string{"chargeless_key": realKey(), "chargeless_reason": "other"}
