@@ -3,6 +3,8 @@ package idem
 import (
 	"slices"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 )
 
 func TestInDoubtOn(t *testing.T) {
@@ -24,6 +26,7 @@ func TestInDoubtOn(t *testing.T) {
 	}
 	s.add("ours", Sent)
 	s.add("unsent", Claimed)
+	want(refund.TargetRef, 0, "ours")
 	_ = s.execute() // in doubt only while it is sent
 	want(refund.TargetRef, 0, "ours")
 	want("ch_other", 0)
@@ -49,7 +52,15 @@ func TestInDoubtOn(t *testing.T) {
 		heal()
 	}
 	s.must(s.IndexDoubts(t.Context()))
-	s.failing("hgetall")
+
+	s.redis.ZAdd(t.Context(), s.indexKey(Sent), redis.Z{Member: "unlisted"})
+	heal := s.failing("zrange ")
 	_, err := s.InDoubtOn(t.Context(), refund.TargetRef)
+	wantError(t, err, ErrStore) // and not the keys that were listed
+	heal()
+	s.redis.ZRem(t.Context(), s.indexKey(Sent), "unlisted")
+
+	s.failing("hgetall")
+	_, err = s.InDoubtOn(t.Context(), refund.TargetRef)
 	wantError(t, err, ErrStore)
 }

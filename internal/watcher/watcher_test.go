@@ -292,3 +292,21 @@ func TestCatchUp_ThatWasNotStoredKeepsItsCause(t *testing.T) {
 		}
 	}
 }
+
+// Only background work waits out a 429, which shows a scan's priority.
+func TestScan_IsBackgroundWorkUnlessRequestsWaitForIt(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	throttle := func() { f.Sim.FailNext(1, http.MethodGet, "/v1/events", stripesim.RateLimitedBy("endpoint-rate")) }
+	throttle()
+	if f.run() == nil {
+		t.Error("the rebuild was background work")
+	}
+	f.mustRun()
+	f.Advance(SweepEvery)
+	throttle()
+	before := len(f.Sim.Requests())
+	if err := f.run(); err != nil || len(f.Sim.Requests()) < before+2 {
+		t.Errorf("the sweep ended with %v, after %d calls", err, len(f.Sim.Requests())-before)
+	}
+}

@@ -85,6 +85,29 @@ func TestResumedOrChanged(t *testing.T) {
 	}
 }
 
+func TestResumedOrChanged_AnOlderChangeDoesNotHideANewerOne(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	const change = `{"id":"evt_%d","created":%[1]d,"data":{"object":{"id":"sub_1"},"previous_attributes":{"items":{}}}}`
+	page := `{"data":[` + fmt.Sprintf(change, now.Unix()) + "," + fmt.Sprintf(change, now.Unix()-2) + "]}"
+	sim.FailNext(1, http.MethodGet, "/v1/events", answering(page))
+	changes := NewChanges(api)
+	for _, since := range []time.Time{now.Add(-3 * time.Second), now.Add(-time.Second)} {
+		if got, err := changes.ResumedOrChanged(t.Context(), "sub_1", since, now); !got || err != nil {
+			t.Errorf("since %s it gave %t, %v", since, got, err)
+		}
+	}
+}
+
+func TestSince_FailsIfAnEventCannotBeRead(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	sim.FailNext(1, http.MethodGet, "/v1/events", answering(`{"data":[{"id":"evt_1","data":{"object":{"id":1}}}]}`))
+	if _, err := Since(t.Context(), api, now, func(int) {}); !errors.Is(err, stripeapi.ErrUnexpectedAnswer) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestEvents_ThatCannotBeReadAreAnError(t *testing.T) {
 	t.Parallel()
 	sim, api, now := setup(t)
