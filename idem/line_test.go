@@ -22,9 +22,9 @@ func newBusyScript(t *testing.T) *script {
 	return s
 }
 
-func (s *script) pollPending(key string) {
+func (s *script) pollPending() {
 	s.t.Helper()
-	if op, err := s.machine.Operation(s.t.Context(), key); err != nil || op.Status != contract.StatusPending {
+	if op, err := s.machine.Operation(s.t.Context(), "K"); err != nil || op.Status != contract.StatusPending {
 		s.t.Fatalf("the poll gave %+v, %v", op, err)
 	}
 }
@@ -42,14 +42,14 @@ func TestLoad_AKeyThatIsTurnedAwayIsClaimedAndThenWaitsItsTurn(t *testing.T) {
 		t.Errorf("a dry run gave %v", err)
 	}
 	for range 2 { // the second time, the line has been empty
-		s.pollPending("K")
-		s.pollPending("K")
+		s.pollPending()
+		s.pollPending()
 		s.replies = append([]Reply{{Outcome: NotRun, Err: errOutage}}, s.replies[len(s.replies)-1])
 		s.room <- struct{}{}
 		s.machine.detached.Wait()
 		s.want(Claimed, "check send")
 	}
-	s.pollPending("K")
+	s.pollPending()
 	s.room <- struct{}{}
 	s.machine.detached.Wait()
 	s.want(Succeeded, "check send")
@@ -84,11 +84,11 @@ func TestLine_DropsAKeyWhenItsWindowEndsOrAtShutdown(t *testing.T) {
 	t.Parallel()
 	s := newBusyScript(t)
 	_ = s.execute()
-	s.pollPending("K")
+	s.pollPending()
 	s.machine.Wait()
 	s.want(Claimed, "")
 	s.advance(window - time.Millisecond)
-	s.pollPending("K")
+	s.pollPending()
 	s.machine.detached.Wait()
 	s.want(Claimed, "")
 }
@@ -97,7 +97,7 @@ func TestLine_PassesOverAKeyThatCannotBeRead(t *testing.T) {
 	t.Parallel()
 	s := newBusyScript(t)
 	_ = s.execute()
-	s.pollPending("K")
+	s.pollPending()
 	s.redis.HSet(t.Context(), s.recordKey("K"), "format", "2")
 	s.room <- struct{}{}
 	s.machine.detached.Wait()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,7 +42,7 @@ func BenchmarkWorstDayLateCancellation(b *testing.B) {
 // fill makes n keys at full speed, on a replica with no rate limit that it then stops.
 func (a *slowAccount) fill(n int, request func() caller.Request) {
 	env := a.env
-	a.env = append(env[:len(env):len(env)], "STRIPE_RATE_LIMIT=0")
+	a.env = slices.Concat(env, []string{"STRIPE_RATE_LIMIT=0"})
 	a.sim.SetSlow(false)
 	p := a.start(0)
 	a.awaitRebuild()
