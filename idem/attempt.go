@@ -232,6 +232,13 @@ func (a *attempt) adopt(e contract.Effect, requestID string) error {
 }
 
 func (a *attempt) refuse(refusal contract.Refusal, requestID string) error {
+	// A later cancellation replaces this one's stamp. So while the ledger may have lost
+	// the key's send, only the events that the watcher is reading can rule that send out.
+	if a.record.State == Claimed && a.record.Request.AtPeriodEnd {
+		if c, err := a.readControl(a.writes); err != nil || c.trust != trustComplete {
+			return a.releaseInState(Claimed, cmp.Or(err, ErrRebuilding), "")
+		}
+	}
 	return a.put(a.record.refused(refusal, a.ledger.Now(), requestID), write{})
 }
 

@@ -32,6 +32,22 @@ func TestLoss_OfACancellationAtOnceThatWasFirstAskedForLongAgo(t *testing.T) {
 	}
 }
 
+func TestLoss_OfACancellationWhoseStampWasReplacedRefusesNothingThatRan(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	subscription, untouched := w.subscription(), w.subscription()
+	answer := w.cancel("K", subscription, true).want("succeeded")
+	w.Sim.UpdateSubscription(subscription, func(s *stripesim.Subscription) { s.Metadata, s.Comment = nil, "" })
+	w.Sim.CancelSubscription(untouched, true)
+
+	w.WipeRedis()
+	w.cancel("K", subscription, true).want("unavailable")
+	w.cancel("never ran", untouched, true).want("unavailable")
+	w.watch()
+	w.cancel("K", subscription, true).wantReplayOf(answer)
+	w.cancel("never ran", untouched, true).want("already_canceled")
+}
+
 // backUp returns what puts Redis back to this moment, while it runs.
 func (w *world) backUp() (restore func()) {
 	admin := w.Redis().Client()

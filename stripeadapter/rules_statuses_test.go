@@ -163,6 +163,7 @@ func TestStatuses_OfASubscription(t *testing.T) {
 			w.WipeRedis()
 			w.cancel(key, id, atPeriodEnd).wantReplayOf(first)
 			w.wantStripeWrites(1)
+			w.watch()
 		}
 	}
 }

@@ -186,12 +186,18 @@ func (l List[T]) step(s Span, p Page[T]) int64 {
 // rangesAfter cuts what follows p, back to from, into at most so many ranges.
 func (l List[T]) rangesAfter(p Page[T], from, step int64, most int) []Span {
 	last, oldest := l.identify(p.Oldest())
-	ranges := []Span{{To: oldest, After: last}}
-	for to := oldest - step; len(ranges) < most && to >= max(from, 1); to -= step {
+	return Span{From: from, To: oldest, After: last}.Cut(step, most)
+}
+
+// Cut divides s, newest first, into at most so many ranges of step seconds, which can be
+// read side by side. The last takes all that is left.
+func (s Span) Cut(step int64, most int) []Span {
+	ranges := []Span{{To: s.To, After: s.After}}
+	for to := s.To - step; len(ranges) < most && to >= max(s.From, 1); to -= step {
 		ranges[len(ranges)-1].From = to + 1
 		ranges = append(ranges, Span{To: to})
 	}
-	ranges[len(ranges)-1].From = from
+	ranges[len(ranges)-1].From = s.From
 	return ranges
 }
 

@@ -52,7 +52,7 @@ func (s *Scan) Read(ctx context.Context, api *stripeapi.Client, part Part, split
 	if part.Events {
 		read = s.readEvents
 	}
-	p, err := read(ctx, api, stripeapi.Span{From: part.From, To: part.To, After: part.After})
+	p, err := read(ctx, api, part.span())
 	cursorRejected := part.After != "" && p.lastID == "" && (stripeapi.HasVerdict(err, mapping.Missing) || stripeapi.HasVerdict(err, mapping.Rejected))
 	switch {
 	case cursorRejected && part.After != part.Rejected: // as when its event has expired
@@ -72,10 +72,12 @@ func (s *Scan) Read(ctx context.Context, api *stripeapi.Client, part Part, split
 	if err != nil || !split || pageTime == 0 || left < 2*pageTime {
 		return p.effects, []Part{part}, err
 	}
-	older := Part{Events: part.Events, From: part.From, To: part.To - min(left/2, pagesPerPart*pageTime) - 1}
-	part.From = older.To + 1
-	return p.effects, []Part{part, older}, nil
+	ranges := part.span().Cut(min(left/2, pagesPerPart*pageTime)+1, 2)
+	part.From = ranges[0].From
+	return p.effects, []Part{part, {Events: part.Events, From: ranges[1].From, To: ranges[1].To}}, nil
 }
+
+func (p Part) span() stripeapi.Span { return stripeapi.Span{From: p.From, To: p.To, After: p.After} }
 
 // page is the stamps in the part of a page that was read.
 type page struct {
