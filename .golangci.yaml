@@ -69,7 +69,7 @@ linters:
         watcher:
           files: ["**/internal/watcher/*.go", "!$test"]
           list-mode: lax
-          allow: [stripe-provider/contract, stripe-provider/idem, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
+          allow: [stripe-provider/contract, stripe-provider/mapping, stripe-provider/cache, stripe-provider/idem, stripe-provider/internal/stripeapi, stripe-provider/internal/parallel]
           deny:
             - { pkg: stripe-provider/, desc: the watcher knows nothing of HTTP or the adapter }
         stripeadapter:

@@ -1,5 +1,5 @@
-// Package cache is a small in-process cache, bounded in size and in age. It is
-// for facts that are only displayed, never for one that a decision rests on.
+// Package cache holds what may be stale or lost: a small cache in the process, and hints
+// in Redis, each bounded in size and in age. No decision rests on either.
 package cache
 
 import (

@@ -18,11 +18,14 @@ var trailingWord = regexp.MustCompile(`\p{Nd}.*\pL`)
 // listSeparator is a comma or a semicolon that cannot be a typing mistake inside an address.
 var listSeparator = regexp.MustCompile(`[,;]\s`)
 
-// emails is the bare addresses in a saved field. They receive identity proofs,
+// namedAddress is the form Bo Li <bo@example.com>.
+var namedAddress = regexp.MustCompile(`(?:"[^"]*"|[^"<>,;@])*<([^<>\s]+)>`)
+
+// Emails is the bare addresses in a saved field. They receive identity proofs,
 // so "ann,lee@example.com" gives none: its second half is someone else's.
-func emails(saved string) []string {
+func Emails(saved string) []string {
 	found := []string{}
-	for _, part := range listSeparator.Split(saved, -1) {
+	for _, part := range listSeparator.Split(namedAddress.ReplaceAllString(saved, " $1 "), -1) {
 		words := strings.FieldsFunc(part, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
 		if slices.ContainsFunc(words, func(word string) bool { return !isAddress(word) }) {
 			continue

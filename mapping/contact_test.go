@@ -35,22 +35,28 @@ func TestPhoneIsCertainOrLeftOut(t *testing.T) {
 func TestEmailsAreTheBareAddressesInTheField(t *testing.T) {
 	t.Parallel()
 	for saved, want := range map[string]string{
-		" Ann+shop@Example.com\n":                          "Ann+shop@Example.com",
-		"o'brien@example.com":                              "o'brien@example.com",
-		"Ann <ann@example.com>":                            "",
-		"ann@example.com, bob@example.com":                 "ann@example.com,bob@example.com",
-		"ann@example.com;bob@example.com ANN@example.com,": "ann@example.com,bob@example.com",
-		"n/a, ann@example.com":                             "ann@example.com",
-		"taro.@docomo.ne.jp":                               "taro.@docomo.ne.jp",
-		"ta..ro@ezweb.ne.jp":                               "ta..ro@ezweb.ne.jp",
-		"zoë@bücher.example":                               "zoë@bücher.example",
-		"ann,lee@example.com":                              "",
-		"ann lee@example.com":                              "",
-		"ann@example,com":                                  "",
-		"@example.com":                                     "",
-		"ann@exam\u200bple.com":                            "",
-		"none":                                             "",
+		" Ann+shop@Example.com\n": "Ann+shop@Example.com",
+		"o'brien@example.com":     "o'brien@example.com",
+		"Ann <ann@example.com>":   "ann@example.com",
+		`"Li, Bo" <bo@example.com>, Zoë Ó'Neil <zoe@example.com>`: "bo@example.com,zoe@example.com",
+		"Li, Bo<bo@example.com>; ann@example.com":                 "bo@example.com,ann@example.com",
+		`"ann@example.com" <bo@example.com>`:                      "bo@example.com",
+		"<bo@example.com>":                                        "bo@example.com",
+		"Bo <ann,lee@example.com>":                                "",
+		"Bo <bo@example.com":                                      "",
+		"ann@example.com, bob@example.com":                        "ann@example.com,bob@example.com",
+		"ann@example.com;bob@example.com ANN@example.com,":        "ann@example.com,bob@example.com",
+		"n/a, ann@example.com":                                    "ann@example.com",
+		"taro.@docomo.ne.jp":                                      "taro.@docomo.ne.jp",
+		"ta..ro@ezweb.ne.jp":                                      "ta..ro@ezweb.ne.jp",
+		"zoë@bücher.example":                                      "zoë@bücher.example",
+		"ann,lee@example.com":                                     "",
+		"ann lee@example.com":                                     "",
+		"ann@example,com":                                         "",
+		"@example.com":                                            "",
+		"ann@exam\u200bple.com":                                   "",
+		"none":                                                    "",
 	} {
-		wantEqual(t, saved, strings.Join(emails(saved), ","), want)
+		wantEqual(t, saved, strings.Join(Emails(saved), ","), want)
 	}
 }

@@ -14,6 +14,15 @@ import (
 // historySpan is how far back prior refunds and chargebacks reach.
 const historySpan = 365 * 24 * time.Hour
 
+// creditBalance is the one built-in attribute of a customer that can be absent.
+const creditBalance = "credit_balance_minor"
+
+// ValidCustomerID reports whether a Customer's id, which can be the merchant's own, may be a
+// customer_ref. Stripe reads "search" and dots alone as other paths.
+func ValidCustomerID(id string) bool {
+	return contract.ValidRef(id) && id != "search" && strings.Trim(id, ".") != "" && !strings.HasPrefix(id, guestPrefix)
+}
+
 // Customer maps c, given every payment of its that has a refund or a dispute: a
 // recent one can be on a charge of any age.
 func (o Options) Customer(c *stripe.Customer, payments []Payment, ledger Witnessed, now time.Time) (contract.Customer, error) {
@@ -43,10 +52,10 @@ func (o Options) Customer(c *stripe.Customer, payments []Payment, ledger Witness
 	}, c.Metadata)
 	o.addIfFree(attributes, "on_hold", contract.Flag(switchedOn(c.Metadata, "chargeless_hold")))
 	o.addIfFree(attributes, "restricted", contract.Flag(switchedOn(c.Metadata, "chargeless_restricted")))
-	o.addIfFree(attributes, "credit_balance_minor", amountAttribute(max(0, -c.Balance), c.Currency))
+	o.addIfFree(attributes, creditBalance, amountAttribute(max(0, -c.Balance), c.Currency))
 	return contract.Customer{
 		CustomerRef:      c.ID,
-		Emails:           emails(c.Email),
+		Emails:           Emails(c.Email),
 		Phones:           o.phones(c),
 		AccountStatus:    contract.AccountActive,
 		AccountCreatedAt: contract.Time(c.Created),
@@ -81,6 +90,6 @@ func chargebackStatus(s stripe.DisputeStatus) (contract.ChargebackStatus, bool) 
 func (o Options) Fits(c *stripe.Customer, q contract.CustomerQuery) bool {
 	return !c.Deleted &&
 		(q.CustomerRef == "" || q.CustomerRef == c.ID) &&
-		(q.Email == "" || containsFold(append(emails(c.Email), strings.TrimSpace(c.Email)), q.Email)) &&
+		(q.Email == "" || containsFold(append(Emails(c.Email), strings.TrimSpace(c.Email)), q.Email)) &&
 		(q.Phone == "" || slices.Contains(o.phones(c), q.Phone))
 }

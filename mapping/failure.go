@@ -46,6 +46,7 @@ type Failure struct {
 	Refusal    contract.Refusal // when Rejected or Missing
 	Replayed   bool             // the stored answer to an earlier request with this key
 	Right      string           // when Denied: the permission that the key lacks, if Stripe says
+	NoSearch   bool             // when Rejected: Stripe says that the account has no Search
 	RequestID  string
 	RetryAfter time.Duration // when Throttled
 }
@@ -67,6 +68,8 @@ func (f *Failure) Answer() *contract.Error {
 
 var (
 	plainCode = regexp.MustCompile(`^[a-z0-9_]{1,55}$`) // 55 fits after "x_stripe_"
+	// This error has no code.
+	noSearch = regexp.MustCompile(`(?is)search feature.*unavailable`)
 	// Stripe names a missing permission as ('charge_read'), and once did as rak_charge_read.
 	missingPermission = regexp.MustCompile(`\brak_([a-z_]{1,60})\b|\('([a-z_]{1,54}_(?:read|write))'\)`)
 )
@@ -115,7 +118,7 @@ func Classify(err error) *Failure {
 	case code == stripe.ErrorCodeResourceMissing && (status == http.StatusNotFound || status == http.StatusBadRequest):
 		f.Verdict, f.Refusal = Missing, rejection(e)
 	case status == http.StatusBadRequest, status == http.StatusPaymentRequired:
-		f.Verdict, f.Refusal = Rejected, rejection(e)
+		f.Verdict, f.Refusal, f.NoSearch = Rejected, rejection(e), noSearch.MatchString(e.Msg)
 	}
 	return f
 }

@@ -43,7 +43,6 @@ type fixture struct {
 		Payment
 		Customer     *stripe.Customer
 		Payments     []Payment
-		Sessions     []*stripe.CheckoutSession
 		Subscription *stripe.Subscription
 		Invoices     []*stripe.Invoice
 	}
@@ -114,6 +113,14 @@ func TestFixtures(t *testing.T) {
 			decoder.DisallowUnknownFields()
 			if err := decoder.Decode(&f); err != nil {
 				t.Fatal(err)
+			}
+
+			if c := f.Stripe.Charge; c != nil { // as stripe-go keeps it
+				var raw struct {
+					Stripe struct{ Charge json.RawMessage }
+				}
+				_ = json.Unmarshal(text, &raw) // it was just decoded
+				c.LastResponse = &stripe.APIResponse{RawJSON: raw.Stripe.Charge}
 			}
 
 			value, err := f.read(folder)

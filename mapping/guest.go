@@ -41,11 +41,7 @@ func CheckoutEmail(s *stripe.CheckoutSession) string {
 func CheckoutGuest(email string, sessions []*stripe.CheckoutSession) (*stripe.Customer, []*stripe.Charge) {
 	var charges []*stripe.Charge
 	for _, s := range sessions {
-		if CheckoutEmail(s) != email || s.PaymentIntent == nil {
-			continue
-		}
-		if c := s.PaymentIntent.LatestCharge; c != nil && c.Customer == nil {
-			c.PaymentIntent = s.PaymentIntent
+		if c := ChargeOfIntent(s.PaymentIntent); CheckoutEmail(s) == email && c != nil && c.Customer == nil {
 			charges = append(charges, c)
 		}
 	}

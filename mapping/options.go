@@ -10,7 +10,9 @@ type Options struct {
 	// OrderRefInvoiceNumber makes the invoice's number the order reference of a
 	// charge that has no other.
 	OrderRefInvoiceNumber bool
-	ProductTypeKey        string // the metadata key that holds product_type
+	// OrderRefSources are where else to look for an order reference, best first.
+	OrderRefSources []OrderSource
+	ProductTypeKey  string // the metadata key that holds product_type
 	// AttributeKeys are the metadata keys passed on as attributes. Each is text
 	// unless it ends in ":number" or ":boolean".
 	AttributeKeys []string

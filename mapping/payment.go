@@ -8,14 +8,16 @@ import (
 	"stripe-provider/contract"
 )
 
-// Payment is a charge with all of its refunds and, where they matter, all of
-// its disputes, each newest first.
+// Payment is a charge, read with its balance transaction, with all of its refunds and,
+// where they matter, all of its disputes, each newest first.
 type Payment struct {
 	Charge   *stripe.Charge
 	Refunds  []*stripe.Refund
 	Disputes []*stripe.Dispute
 	// GuestRef is the customer_ref of the CheckoutGuest who owns the charge, if one does.
 	GuestRef string
+	// Sessions has the charge's Checkout Session, where Options.NeedsSession says so.
+	Sessions Sessions
 	// EarlierInvoices are the paid invoices of the charge's subscription up to its own,
 	// newest first. They are read only where NeedsEarlierInvoices says so.
 	EarlierInvoices []*stripe.Invoice
@@ -52,15 +54,9 @@ func charged(c *stripe.Charge) int64 {
 	return c.Amount
 }
 
-// RealRefunds returns those of a charge's refunds, newest first, that are not the
-// release of a hold.
-func RealRefunds(c *stripe.Charge, refunds []*stripe.Refund) []*stripe.Refund {
-	return Payment{Charge: c, Refunds: refunds}.realRefunds()
-}
-
-// realRefunds leaves out the Refund objects by which Stripe, before API version
-// 2025-03-31, records the release of a hold. No field marks one: it is the
-// oldest, is for exactly the uncaptured part, and nobody gave it a reason.
+// realRefunds leaves out the Refund objects by which Stripe, before API version 2025-03-31,
+// records the release of a hold. No field marks one: it is the oldest, is for exactly the
+// uncaptured part, nobody gave it a reason, and it was made with the capture.
 func (p Payment) realRefunds() []*stripe.Refund {
 	if !p.Charge.Captured || len(p.Refunds) == 0 {
 		return nil
@@ -68,10 +64,18 @@ func (p Payment) realRefunds() []*stripe.Refund {
 	last := len(p.Refunds) - 1
 	oldest := p.Refunds[last]
 	unexplained := oldest.Reason == "" || oldest.Reason == stripe.RefundReasonExpiredUncapturedCharge
-	if oldest.Amount == p.Charge.Amount-charged(p.Charge) && unexplained && refundKey(oldest) == "" {
+	if oldest.Amount == p.Charge.Amount-charged(p.Charge) && unexplained && refundKey(oldest) == "" && !afterCapture(p.Charge, oldest) {
 		return p.Refunds[:last]
 	}
 	return p.Refunds
+}
+
+// afterCapture goes by the balance transaction, since nothing else dates a capture. A charge
+// has none only while its capture is recent.
+func afterCapture(c *stripe.Charge, r *stripe.Refund) bool {
+	const minute = 60
+	booked := c.BalanceTransaction
+	return booked != nil && booked.Created != 0 && r.Created > booked.Created+minute
 }
 
 // remainder is what is left to refund, in Stripe's unit. It comes from the list

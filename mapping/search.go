@@ -41,7 +41,7 @@ func PhoneSearch(e164 string) string {
 	return strings.Join(clauses, " OR ")
 }
 
-// OrderSearches together find charges, or PaymentIntents, by an order reference.
+// OrderSearches together find charges, PaymentIntents or subscriptions by an order reference.
 func (o Options) OrderSearches(orderRef string) []string {
 	return AnyOf(o.orderClauses(orderRef, "#"+orderRef))
 }

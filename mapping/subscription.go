@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"slices"
+	"time"
 
 	"github.com/stripe/stripe-go/v79"
 
@@ -11,7 +12,7 @@ import (
 // Subscription maps s, given all of its paid invoices, newest first, and the name
 // of its Product. Their charges must be expanded as far as the first that is Paid.
 func (o Options) Subscription(s *stripe.Subscription, paid []*stripe.Invoice, productName string) (contract.Subscription, error) {
-	if s.Customer == nil || !contract.ValidRef(s.Customer.ID) {
+	if s.Customer == nil || !ValidCustomerID(s.Customer.ID) {
 		// As with a charge: an imported customer can have any id.
 		return contract.Subscription{}, contract.Errorf(contract.NotFound, "This subscription's customer has an id that the contract does not allow.")
 	}
@@ -48,6 +49,12 @@ func (o Options) Subscription(s *stripe.Subscription, paid []*stripe.Invoice, pr
 		}, s.Metadata),
 	}
 	o.addIfFree(out.Attributes, "mixed_intervals", contract.Flag(mixedIntervals(s)))
+	if item := planItem(s); item != nil && !isMetered(item.Price) { // a metered item has no quantity
+		o.addIfFree(out.Attributes, "quantity", contract.Number(item.Quantity))
+	}
+	if s.CancelAt != 0 {
+		o.addIfFree(out.Attributes, "ends_at", contract.Text(time.Unix(s.CancelAt, 0).UTC().Format(time.RFC3339)))
+	}
 	if !ended(s) {
 		out.CurrentPeriodEnd = contract.Time(s.CurrentPeriodEnd)
 	}
@@ -75,12 +82,19 @@ func items(s *stripe.Subscription) []*stripe.SubscriptionItem {
 	return s.Items.Data
 }
 
-// plan is the first item's price. Later items are taken for add-ons.
-func plan(s *stripe.Subscription) *stripe.Price {
+// planItem is the first item that is not metered, or else the first. Others are taken for add-ons.
+func planItem(s *stripe.Subscription) *stripe.SubscriptionItem {
 	if len(items(s)) == 0 {
 		return nil
 	}
-	return items(s)[0].Price
+	return items(s)[max(0, slices.IndexFunc(items(s), func(item *stripe.SubscriptionItem) bool { return !isMetered(item.Price) }))]
+}
+
+func plan(s *stripe.Subscription) *stripe.Price {
+	if item := planItem(s); item != nil {
+		return item.Price
+	}
+	return nil
 }
 
 // metered also holds when there are items that Stripe did not show.

@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 
 	"github.com/stripe/stripe-go/v79"
@@ -14,7 +15,7 @@ import (
 // to a CheckoutGuest.
 func (o Options) Owner(c *stripe.Charge) string {
 	switch {
-	case c.Customer != nil && contract.ValidRef(c.Customer.ID):
+	case c.Customer != nil && ValidCustomerID(c.Customer.ID):
 		return c.Customer.ID
 	case c.Customer != nil:
 		return "" // an imported customer can have any id
@@ -43,7 +44,7 @@ func (o Options) Transaction(p Payment, ledger Witnessed) (contract.Transaction,
 	t := contract.Transaction{
 		TransactionRef: c.ID,
 		CustomerRef:    cmp.Or(p.GuestRef, o.Owner(c)),
-		OrderRef:       optional(o.OrderRef(c)),
+		OrderRef:       optional(o.OrderRef(c, p.Sessions)),
 		State:          state(c),
 		Amount:         amount,
 		CreatedAt:      contract.Time(c.Created),
@@ -91,7 +92,28 @@ func (o Options) Transaction(p Payment, ledger Witnessed) (contract.Transaction,
 		}
 	}
 	o.addIfFree(t.Attributes, "pending_refund_minor", amountAttribute(pending, c.Currency))
+	if seen := presentmentOf(c); seen.Currency != "" {
+		o.addIfFree(t.Attributes, "presentment_amount_minor", amountAttribute(seen.Amount, seen.Currency))
+		o.addIfFree(t.Attributes, "presentment_currency", contract.Text(isoCode(seen.Currency)))
+	}
 	return t, nil
+}
+
+// presentment is what the buyer saw under Adaptive Pricing.
+type presentment struct {
+	Amount   int64           `json:"presentment_amount"`
+	Currency stripe.Currency `json:"presentment_currency"`
+}
+
+// presentmentOf reads a field that stripe-go does not know.
+func presentmentOf(c *stripe.Charge) presentment {
+	var raw struct {
+		Details presentment `json:"presentment_details"`
+	}
+	if c.LastResponse == nil || json.Unmarshal(c.LastResponse.RawJSON, &raw) != nil {
+		return presentment{}
+	}
+	return raw.Details
 }
 
 // Paid reports whether c took the customer's money.

@@ -45,7 +45,7 @@ func isCycle(invoice *stripe.Invoice) bool {
 }
 
 // NeedsEarlierInvoices reports whether only the earlier invoices of a subscription
-// can tell if this invoice of it, read with the subscription expanded, ended a trial.
+// can tell if this invoice of it, read with the subscription expanded, was its first payment.
 func NeedsEarlierInvoices(invoice *stripe.Invoice) bool {
 	if invoice == nil || invoice.Subscription == nil {
 		return false
@@ -54,7 +54,14 @@ func NeedsEarlierInvoices(invoice *stripe.Invoice) bool {
 	if trialBeganLater(s) {
 		return mayEndOverwrittenTrial(s, invoice)
 	}
-	return cycleAtTrialEnd(s, invoice) && !closesFirstPeriod(s, invoice)
+	return mayEndFreeStart(s, invoice) || cycleAtTrialEnd(s, invoice) && !closesFirstPeriod(s, invoice)
+}
+
+// mayEndFreeStart holds of the first cycle of a subscription with no trial and a later billing
+// anchor, which can be free until then. One that was backdated has been paid for elsewhere.
+func mayEndFreeStart(s *stripe.Subscription, invoice *stripe.Invoice) bool {
+	backdated := s.StartDate != 0 && s.StartDate < s.Created-startSlack
+	return s.TrialEnd == 0 && closesFirstPeriod(s, invoice) && !atStart(s, s.BillingCycleAnchor) && !backdated && !isMetered(plan(s))
 }
 
 // A cycle's own period is the one just ended.
@@ -67,10 +74,14 @@ func mayEndOverwrittenTrial(s *stripe.Subscription, invoice *stripe.Invoice) boo
 	return closesFirstPeriod(s, invoice) && invoice.Total > 0 && !metered(s)
 }
 
-// endsTrial reports whether invoice is the first payment after a trial that s
-// began with. paid, newest first, is read only if NeedsEarlierInvoices.
+// endsTrial reports whether invoice is the first payment after a trial, or other free time,
+// that s began with. paid, newest first, is read only if NeedsEarlierInvoices.
 func endsTrial(s *stripe.Subscription, invoice *stripe.Invoice, paid []*stripe.Invoice) bool {
 	switch {
+	case mayEndFreeStart(s, invoice):
+		return !slices.ContainsFunc(paid, func(earlier *stripe.Invoice) bool {
+			return earlier.Created < invoice.Created && (earlier.Subtotal != 0 || earlier.Total != 0)
+		})
 	case trialBeganLater(s):
 		if !mayEndOverwrittenTrial(s, invoice) || len(paid) == 0 {
 			return false

@@ -1,6 +1,7 @@
 package stripeadapter
 
 import (
+	"context"
 	"time"
 
 	"stripe-provider/internal/stripeapi"
@@ -30,7 +31,11 @@ type Account struct {
 	api     *stripeapi.Client
 	opts    mapping.Options
 	changes *stamps.Changes
+	hinted  HintedSessions
 }
+
+// HintedSessions returns the ids of the Checkout Sessions that may have a hint.
+type HintedSessions func(context.Context, mapping.Hint) ([]string, error)
 
 // NewAccount returns an Account. It does not connect.
 func NewAccount(cfg AccountConfig) *Account {
@@ -38,7 +43,22 @@ func NewAccount(cfg AccountConfig) *Account {
 		APIKey: cfg.APIKey, BaseURL: cfg.BaseURL, Connected: cfg.Connected, RateLimit: cfg.RateLimit,
 		OnCall: cfg.OnCall, OnDenied: cfg.OnDenied,
 	})
-	return &Account{api: api, opts: cfg.Mapping, changes: stamps.NewChanges(api)}
+	none := func(context.Context, mapping.Hint) ([]string, error) { return nil, nil }
+	return &Account{api: api, opts: cfg.Mapping, changes: stamps.NewChanges(api), hinted: none}
+}
+
+// WithMapping returns the same account under other options. The two share one rate limit.
+func (a *Account) WithMapping(options mapping.Options) *Account {
+	other := *a
+	other.opts = options
+	return &other
+}
+
+// WithHints returns the same account, whose searches also follow hints.
+func (a *Account) WithHints(hinted HintedSessions) *Account {
+	other := *a
+	other.hinted = hinted
+	return &other
 }
 
 // Client lets this module's internal packages share the account's connections

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,7 @@ type Config struct {
 
 	Currencies      []string // what describe declares; all that Stripe takes if empty
 	PaymentAttempts bool
+	CustomerFacts   FactsEndpoint
 
 	StripeWebhookSecrets []string     // any turns on /webhooks/stripe
 	Events               http.Handler // if set, serves /webhooks/chargeless
@@ -46,6 +48,7 @@ type Adapter struct {
 	account  *Account
 	machine  *idem.Machine
 	watcher  *watcher.Watcher
+	index    *watcher.CheckoutIndex
 	auth     authenticator
 	router   *mux.Router
 	draining atomic.Bool
@@ -71,9 +74,11 @@ func New(cfg Config) *Adapter {
 	if len(cfg.Currencies) == 0 {
 		cfg.Currencies = mapping.Currencies()
 	}
+	index := watcher.NewCheckoutIndex(cfg.Ledger, cfg.Account.api, cfg.Account.opts)
 	a := &Adapter{
 		cfg:           cfg,
-		account:       cfg.Account,
+		account:       cfg.Account.WithHints(index.Sessions),
+		index:         index,
 		machine:       idem.NewMachine(cfg.Ledger, cfg.Account),
 		auth:          newAuthenticator(cfg),
 		productNames:  cache.New[string](1000, time.Hour, cfg.Now),
@@ -94,10 +99,15 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Watch does the background work until ctx ends: it rebuilds a ledger that is
-// not complete, follows open keys, makes follow-ups, and sweeps Stripe for reversals. It never
-// sends a refund or a cancellation that could execute. Every replica calls it,
-// and one works at a time.
-func (a *Adapter) Watch(ctx context.Context) { a.watcher.Run(ctx) }
+// not complete, follows open keys, makes follow-ups, sweeps Stripe for reversals, and keeps the
+// Checkout index. It never sends a refund or a cancellation that could execute. Every replica
+// calls it, and one works at a time.
+func (a *Adapter) Watch(ctx context.Context) {
+	var indexing sync.WaitGroup
+	defer indexing.Wait()
+	indexing.Go(func() { a.index.Run(ctx, a.cfg.Log) })
+	a.watcher.Run(ctx)
+}
 
 // Machine lets this module's internal packages act on the ledger as the adapter
 // does. It is not for outside use.

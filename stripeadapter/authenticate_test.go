@@ -65,7 +65,7 @@ func TestDoor_AnswersOddPathsWithTheEnvelopeAndNoRedirect(t *testing.T) {
 	for _, path := range []string{
 		"/", "/metrics", "/v1/describe/", "/v1//describe", "/v1/x/../describe", "/v1/refunds",
 		"/v1/customers/search", "/v1/customers/..", "/v1/transactions/search", "/v1/transactions/cus_1",
-		"/v1/transactions/ch_1%2Frefunds", "/v1/subscriptions/ch_1", "/v1/customers/ch_1/transactions",
+		"/v1/transactions/ch_1%2Frefunds", "/v1/subscriptions/ch_1", "/v1/customers/.../transactions",
 	} {
 		w.call("", http.MethodGet, path, "", "").want("not_found")
 	}

@@ -12,7 +12,7 @@ import (
 // checkRefund takes one round trip, and a second only where the charge is a
 // subscription's, shows a dispute, a credit note or a transfer group, or is not captured.
 func (a *Account) checkRefund(ctx context.Context, c idem.Check) (idem.Finding, error) {
-	p, err := a.payment(ctx, c.Request.TargetRef, []string{"customer", "invoice"}, nil)
+	p, err := a.payment(ctx, c.Request.TargetRef, []string{"customer", "invoice", "balance_transaction"}, nil)
 	if err != nil {
 		return idem.Finding{}, err
 	}
@@ -39,7 +39,7 @@ func (a *Account) checkRefund(ctx context.Context, c idem.Check) (idem.Finding, 
 // RefundFacts reads all that a refund of a charge would be decided on, and the
 // charge's PaymentIntent. It is for this module's internal packages.
 func (a *Account) RefundFacts(ctx context.Context, id string) (facts mapping.RefundFacts, err error) {
-	if facts.Payment, err = a.payment(ctx, id, []string{"customer", "invoice", "payment_intent"}, []string{stripeapi.ExpandFailure}); err != nil {
+	if facts.Payment, err = a.payment(ctx, id, []string{"customer", "invoice", "balance_transaction", "payment_intent"}, []string{stripeapi.ExpandFailure}); err != nil {
 		return facts, err
 	}
 	err = a.completeRefundFacts(ctx, &facts, true)

@@ -26,6 +26,22 @@ func (a *Adapter) getCustomer(ctx context.Context, ref string) (contract.Custome
 	}
 	defer end()
 
+	var (
+		customer contract.Customer
+		facts    mapping.Facts
+	)
+	// Stripe's error comes first, so a customer whom neither side has is not_found.
+	err = parallel.All(
+		func() (err error) { customer, err = a.customerAtStripe(ctx, ref); return },
+		func() (err error) { facts, err = a.cfg.CustomerFacts.Ask(ctx, ref); return },
+	)
+	if err == nil {
+		_, err = a.account.opts.AddFacts(customer.Attributes, facts)
+	}
+	return customer, err
+}
+
+func (a *Adapter) customerAtStripe(ctx context.Context, ref string) (contract.Customer, error) {
 	customer, payments, err := a.customerHistory(ctx, ref)
 	if errors.Is(err, stripeapi.ErrTooLong) {
 		a.tooLong.Put(ref, struct{}{})

@@ -27,14 +27,14 @@ func (s customerSearch) payersFirst(ctx context.Context, candidates []candidate)
 
 	// Whoever fits an order or a card has a charge, which confirm will read.
 	ask := s.query.OrderRef == "" && s.query.CardLast4 == ""
-	deadline, _ := ctx.Deadline()
+	deadline, timed := ctx.Deadline()
 	pays := make([]bool, len(candidates))
 	var payers atomic.Int64
 	err := parallel.ForEach(ctx, candidates, func(ctx context.Context, i int, c candidate) (err error) {
 		switch {
 		case len(c.charges) > 0:
 			pays[i] = slices.ContainsFunc(c.charges, notDeclined)
-		case ask && payers.Load() < contract.MaxCandidates && time.Until(deadline) > rankingReserve:
+		case ask && payers.Load() < contract.MaxCandidates && (!timed || time.Until(deadline) > rankingReserve):
 			pays[i], err = s.hasPaid(ctx, c.customer.ID)
 		}
 		if pays[i] {

@@ -8,6 +8,7 @@ import (
 	"github.com/stripe/stripe-go/v79"
 
 	"stripe-provider/contract"
+	"stripe-provider/internal/parallel"
 	"stripe-provider/internal/stripeapi"
 	"stripe-provider/mapping"
 )
@@ -73,6 +74,7 @@ func (s customerSearch) byEmail() []source {
 		for i, email := range stripeapi.Spellings(s.query.Email) {
 			sources = slices.Insert(sources, 2*i+1, s.checkoutGuests(email)) // after the Customers of that spelling
 		}
+		sources = append(sources, s.guestsInOtherCapitals)
 	}
 	return sources
 }
@@ -84,15 +86,15 @@ func (s customerSearch) checkoutGuests(email string) source {
 			if err != nil || g.customer == nil {
 				return nil, stripeapi.IgnoreInvalidEmail(err)
 			}
-			return []candidate{{customer: g.customer, charges: g.charges}}, nil
+			return []candidate{{customer: g.customer, charges: g.charges, sessions: g.sessions}}, nil
 		}
 	}
 	return func(ctx context.Context) ([]candidate, error) {
 		sessions, _, err := s.api.CheckoutSessions(email, s.groupExpansions()...).UpTo(ctx, stripeapi.Span{}, maxMatches)
 		var found []candidate
 		for _, session := range sessions {
-			if c := chargeOfIntent(session.PaymentIntent); c != nil && c.Customer == nil {
-				found = append(found, s.owner(c))
+			if c := mapping.ChargeOfIntent(session.PaymentIntent); c != nil && c.Customer == nil {
+				found = append(found, s.owner(c, session))
 			}
 		}
 		return found, stripeapi.IgnoreInvalidEmail(err)
@@ -109,58 +111,71 @@ func customerSources(reads []stripeapi.CustomerRead) (sources []source) {
 	return sources
 }
 
-// byOrder spares the search of invoices where an order is usually on the payment.
+// byOrder spares the search of invoices and subscriptions where an order is usually on the payment.
 func (s customerSearch) byOrder() (first, lastResort []source) {
-	first = s.ownersFrom(s.hasOrder, s.withNewestCharges(s.orderSearches()...)...)
-	invoices := s.ownersFrom(s.hasOrder, s.invoiceSearches()...)
-	if s.opts.OrderRefInvoiceNumber {
+	// A session may give such a charge another order than its receipt number, which confirm finds out.
+	mayFit := func(c *stripe.Charge) bool { return s.hasOrder(c, nil) }
+	first = s.ownersFrom(mayFit, s.withNewestCharges(s.orderSearches()...)...)
+	if len(s.opts.OrderRefSources) > 0 {
+		first = append(first, s.byHintedOrder)
+	}
+	invoices, subscriptions := s.ownersFrom(mayFit, s.invoiceSearches()...), s.ownersFrom(mayFit, s.subscriptionSearches()...)
+	if s.opts.OrderRefInvoiceNumber { // which comes before a subscription's order
 		return append(first, invoices...), nil
 	}
-	return first, invoices
+	return first, append(invoices, subscriptions...)
 }
 
 func (s customerSearch) orderSearches() (searches []chargeRead) {
 	for _, query := range s.opts.OrderSearches(s.query.OrderRef) {
 		searches = append(searches,
 			searchVia(s.api, stripeapi.ChargeIndex, query, func(c *stripe.Charge) *stripe.Charge { return c }, "data.customer", "data.payment_intent"),
-			searchVia(s.api, stripeapi.PaymentIntentIndex, query, chargeOfIntent, "data.latest_charge.customer"))
+			searchVia(s.api, stripeapi.PaymentIntentIndex, query, mapping.ChargeOfIntent, "data.latest_charge.customer"))
 	}
 	return searches
 }
 
 func (s customerSearch) invoiceSearches() (searches []chargeRead) {
 	for _, query := range s.opts.InvoiceSearches(s.query.OrderRef) {
-		searches = append(searches, searchVia(s.api, stripeapi.InvoiceIndex, query, chargeOfInvoice, "data.charge.customer", "data.charge.payment_intent"))
+		searches = append(searches, searchVia(s.api, stripeapi.InvoiceIndex, query, mapping.ChargeOfInvoice, invoiceExpansions...))
+	}
+	return searches
+}
+
+var invoiceExpansions = []string{"data.charge.customer", "data.charge.payment_intent"}
+
+// subscriptionSearches find the newest charges of the subscriptions whose metadata holds the order.
+func (s customerSearch) subscriptionSearches() (searches []chargeRead) {
+	for _, query := range s.opts.OrderSearches(s.query.OrderRef) {
+		searches = append(searches, func(ctx context.Context) ([]*stripe.Charge, error) {
+			hits, _, err := stripeapi.SubscriptionIndex.UpTo(ctx, s.api, query, contract.MaxCandidates)
+			if err != nil {
+				return nil, err
+			}
+			return parallel.Concat(ctx, hits, func(ctx context.Context, hit *stripe.Subscription) ([]*stripe.Charge, error) {
+				invoices, err := s.api.InvoicesOf(hit.ID, invoiceExpansions...).Page(ctx, stripeapi.Span{})
+				return chargesOf(invoices.Data, mapping.ChargeOfInvoice), err
+			})
+		})
 	}
 	return searches
 }
 
 // searchVia finds the charges of the objects that fit a query.
 func searchVia[T any](api *stripeapi.Client, index stripeapi.Index[T], query string, chargeOf func(*T) *stripe.Charge, expand ...string) chargeRead {
-	return func(ctx context.Context) (charges []*stripe.Charge, err error) {
+	return func(ctx context.Context) ([]*stripe.Charge, error) {
 		hits, _, err := index.UpTo(ctx, api, query, maxMatches, expand...)
-		for _, hit := range hits {
-			if c := chargeOf(hit); c != nil {
-				charges = append(charges, c)
-			}
+		return chargesOf(hits, chargeOf), err
+	}
+}
+
+func chargesOf[T any](objects []*T, chargeOf func(*T) *stripe.Charge) (charges []*stripe.Charge) {
+	for _, object := range objects {
+		if c := chargeOf(object); c != nil {
+			charges = append(charges, c)
 		}
-		return charges, err
 	}
-}
-
-func chargeOfIntent(intent *stripe.PaymentIntent) *stripe.Charge {
-	if intent == nil || intent.LatestCharge == nil {
-		return nil
-	}
-	intent.LatestCharge.PaymentIntent = intent
-	return intent.LatestCharge
-}
-
-func chargeOfInvoice(invoice *stripe.Invoice) *stripe.Charge {
-	if invoice.Charge != nil {
-		invoice.Charge.Invoice = invoice
-	}
-	return invoice.Charge
+	return charges
 }
 
 func (s customerSearch) byCard() []source {
@@ -216,7 +231,7 @@ func (s customerSearch) ownersFrom(fits func(*stripe.Charge) bool, reads ...char
 			case err != nil:
 				return nil, err
 			}
-			for _, c := range charges {
+			for _, c := range mergeCharges(charges) { // newest first, which Search does not promise
 				if fits(c) {
 					owners = append(owners, s.owner(c))
 				}
@@ -229,17 +244,21 @@ func (s customerSearch) ownersFrom(fits func(*stripe.Charge) bool, reads ...char
 
 // owner takes a charge whose customer is expanded. An expansion is read when
 // it is asked for, so it is fresh even in a hit from Search.
-func (s customerSearch) owner(c *stripe.Charge) candidate {
+func (s customerSearch) owner(c *stripe.Charge, sessions ...*stripe.CheckoutSession) candidate {
+	owner := candidate{customer: c.Customer, charges: []*stripe.Charge{c}, sessions: sessions}
 	if c.Customer == nil {
-		return candidate{customer: mapping.Guest(c), charges: []*stripe.Charge{c}, ungrouped: s.opts.GuestsByEmail}
+		owner.customer, owner.ungrouped = mapping.Guest(c), s.opts.GuestsByEmail
+	} else if !mapping.ValidCustomerID(c.Customer.ID) { // it could pass for a guest's name
+		owner.customer = &stripe.Customer{}
 	}
-	return candidate{customer: c.Customer, charges: []*stripe.Charge{c}}
+	return owner
 }
 
-func candidatesOf(customers []*stripe.Customer, stale bool) []candidate {
-	candidates := make([]candidate, len(customers))
-	for i, c := range customers {
-		candidates[i] = candidate{customer: c, stale: stale}
+func candidatesOf(customers []*stripe.Customer, stale bool) (candidates []candidate) {
+	for _, c := range customers {
+		if mapping.ValidCustomerID(c.ID) {
+			candidates = append(candidates, candidate{customer: c, stale: stale})
+		}
 	}
 	return candidates
 }

@@ -16,13 +16,14 @@ import (
 type guest struct {
 	customer *stripe.Customer
 	charges  []*stripe.Charge
+	sessions mapping.Sessions // those that were read on the way
 }
 
 // guestOf returns the owner of a charge that has no Customer. Every read asks
 // here or of guestByEmail, so they agree. The fields in expand are expanded on
 // the charges that it reads.
 func (a *Account) guestOf(ctx context.Context, c *stripe.Charge, expand ...string) (guest, error) {
-	alone := guest{mapping.Guest(c), []*stripe.Charge{c}}
+	alone := guest{customer: mapping.Guest(c), charges: []*stripe.Charge{c}}
 	if !a.opts.GuestsByEmail || c.PaymentIntent == nil {
 		return alone, nil
 	}
@@ -48,8 +49,8 @@ func (g guest) owns(c *stripe.Charge) bool {
 // guestByEmail returns a guest with no charges if there is none. It reads every
 // session, since the oldest charge gives the name.
 func (a *Account) guestByEmail(ctx context.Context, email string, expand ...string) (g guest, err error) {
-	sessions, err := a.api.CheckoutSessions(email, expand...).All(ctx, stripeapi.Span{})
-	g.customer, g.charges = mapping.CheckoutGuest(email, sessions)
+	g.sessions, err = a.api.CheckoutSessions(email, expand...).All(ctx, stripeapi.Span{})
+	g.customer, g.charges = mapping.CheckoutGuest(email, g.sessions)
 	return g, err
 }
 
@@ -75,7 +76,7 @@ func (a *Account) guestPayments(ctx context.Context, id string) ([]mapping.Payme
 	if err != nil {
 		return nil, err
 	}
-	payments, err := a.complete(ctx, chargesToList(g.charges))
+	payments, err := a.completeWithOrders(ctx, chargesToList(g.charges), g.sessions)
 	for i := range payments {
 		payments[i].GuestRef = g.customer.ID
 	}
@@ -85,7 +86,7 @@ func (a *Account) guestPayments(ctx context.Context, id string) ([]mapping.Payme
 // guestHistory returns a guest with their own payments and, with GuestsByEmail,
 // other guests' on the same cards: a new email must not hide earlier refunds.
 func (a *Account) guestHistory(ctx context.Context, id string) (*stripe.Customer, []mapping.Payment, error) {
-	g, err := a.guestNamedAfter(ctx, id, []string{expandRefunds}, "refunds")
+	g, err := a.guestNamedAfter(ctx, id, stripeapi.ExpandRefunds(""), "refunds", "balance_transaction")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -116,7 +117,7 @@ func (a *Account) onSameCards(ctx context.Context, g guest) ([]*stripe.Charge, e
 	}
 	batches := slices.Collect(slices.Chunk(cards, mapping.MaxClauses))
 	hits, err := parallel.Concat(ctx, batches, func(ctx context.Context, cards []string) ([]*stripe.Charge, error) {
-		hits, more, err := stripeapi.ChargeIndex.UpTo(ctx, a.api, mapping.AnyOf(cards)[0], stripeapi.PageSize, stripeapi.ExpandListRefunds)
+		hits, more, err := stripeapi.ChargeIndex.UpTo(ctx, a.api, mapping.AnyOf(cards)[0], stripeapi.PageSize, stripeapi.ExpandRefunds("data.")...)
 		if !more {
 			return hits, err
 		}

@@ -1,18 +1,23 @@
 package stripeadapter
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
 	"stripe-provider/contract"
+	"stripe-provider/internal/stripeapi"
 	"stripe-provider/internal/stripesim"
+	"stripe-provider/internal/watcher"
+	"stripe-provider/mapping"
 )
 
 func groupingGuests(s *settings) {
@@ -111,12 +116,14 @@ func TestMain(m *testing.M) {
 
 func TestEveryReadAgreesOnWhoOwnsACharge(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, groupingGuests)
-	run := 0
+	w := newWorld(t, groupingGuests, keepingOrders(mapping.FromCheckout, mapping.FromReceiptNumber))
+	index, run := w.adapter.index, 0
 	rapid.Check(t, func(rt *rapid.T) {
 		run++ // each run has its own emails, orders and cards in the one account
 		w.Advance(day)
-		owners, orders := addShoppers(rt, w, run)
+		owners, orders, inSessions := addShoppers(rt, w, run)
+		w.Advance(2 * time.Hour) // the account's newest charges no longer show them
+		complete := setHints(rt, w, index)
 		owned := map[string][]string{}
 		for charge, owner := range owners {
 			owned[owner] = append(owned[owner], charge)
@@ -126,9 +133,22 @@ func TestEveryReadAgreesOnWhoOwnsACharge(t *testing.T) {
 			for _, c := range as[contract.Candidates](w.find(customerQuery(map[string]string{field: value}))).Candidates {
 				got = append(got, c.CustomerRef)
 			}
-			if !slices.Equal(got, want) {
+			// Without true hints a search may miss someone, and still finds no stranger.
+			missing := !complete && (field == "email" || field == "order_ref")
+			slices.Sort(got)
+			if !slices.Equal(got, want) && (!missing || slices.ContainsFunc(got, func(ref string) bool { return !slices.Contains(want, ref) })) {
 				rt.Fatalf("%s %s finds %v, want %v", field, value, got, want)
 			}
+		}
+		for _, local := range []string{"gus", "jo.gus"} {
+			email := fmt.Sprint(local, run, "@example.com")
+			var payers []string
+			for charge, owner := range owners {
+				if _, inCheckout := inSessions[charge]; inCheckout && strings.EqualFold(w.Sim.Charge(charge).BillingEmail, email) {
+					payers = append(payers, owner)
+				}
+			}
+			wantFound("email", email, slices.Compact(slices.Sorted(slices.Values(payers)))...)
 		}
 		for _, charge := range slices.Sorted(maps.Keys(owners)) {
 			owner, single := owners[charge], as[contract.Transaction](w.getTransaction(charge))
@@ -141,6 +161,7 @@ func TestEveryReadAgreesOnWhoOwnsACharge(t *testing.T) {
 			wantFound("transaction_ref", charge, owner)
 			wantFound("customer_ref", owner, owner)
 			if order := orders[charge]; order != "" {
+				wantField(t, "order_ref", single.OrderRef, &order)
 				wantFound("order_ref", order, owner)
 			}
 			if name := "guest." + charge; name != owner {
@@ -152,10 +173,33 @@ func TestEveryReadAgreesOnWhoOwnsACharge(t *testing.T) {
 	})
 }
 
+// setHints leaves the Checkout index in any state, and reports whether it has every true hint.
+func setHints(t *rapid.T, w *world, index *watcher.CheckoutIndex) (complete bool) {
+	state := rapid.SampledFrom([]string{"current", "stale", "lost", "wrong", "true and wrong"}).Draw(t, "index")
+	newest, err := w.adapter.account.api.CompletedSessions("").Page(t.Context(), stripeapi.Span{Limit: 8})
+	w.Must(err)
+	wrong := []string{"cs_none", "search", "../../charges"}
+	for _, session := range newest.Data {
+		wrong = append(wrong, session.ID)
+	}
+	switch state {
+	case "current":
+		w.keepIndex()
+	case "lost":
+		w.WipeRedis()
+	}
+	w.adapter.account.hinted = index.Sessions
+	if strings.HasSuffix(state, "wrong") {
+		wrong = wrong[:len(wrong)-min(len(wrong), map[string]int{"wrong": 2}[state])]
+		w.adapter.account.hinted = func(context.Context, mapping.Hint) ([]string, error) { return wrong, nil }
+	}
+	return state == "current" || state == "true and wrong"
+}
+
 // addShoppers adds a few charges of every kind, oldest first, and returns each
-// one's rightful owner and its order.
-func addShoppers(t *rapid.T, w *world, run int) (owners, orders map[string]string) {
-	owners, orders = map[string]string{}, map[string]string{}
+// one's rightful owner, its order, and its completed session.
+func addShoppers(t *rapid.T, w *world, run int) (owners, orders, sessions map[string]string) {
+	owners, orders, sessions = map[string]string{}, map[string]string{}, map[string]string{}
 	names := map[string]string{} // by email
 	for i := range rapid.IntRange(1, 6).Draw(t, "charges") {
 		w.Advance(rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "wait"))
@@ -163,10 +207,22 @@ func addShoppers(t *rapid.T, w *world, run int) (owners, orders map[string]strin
 		order := fmt.Sprint("ord_", run, "_", i)
 		c := stripesim.Charge{BillingEmail: email, Fingerprint: fmt.Sprint("card", run), Metadata: map[string]string{"order_id": "#" + order}}
 		var id string
+		checkOut := func() {
+			var session stripesim.CheckoutSession
+			switch rapid.SampledFrom([]string{"charge", "session", "receipt"}).Draw(t, "the order is on the") {
+			case "session": // a receipt that bears the last shopper's order must not lead here
+				c.Metadata, session.Metadata, c.ReceiptNumber = nil, c.Metadata, fmt.Sprint("ord_", run, "_", i-1)
+			case "receipt":
+				c.Metadata, c.ReceiptNumber = nil, order
+			}
+			id = w.Sim.AddCharge(c)
+			session.Charge = id
+			sessions[id] = w.Sim.AddCheckoutSession(session)
+		}
 		switch kind := rapid.SampledFrom([]string{"checkout", "after a decline", "no session", "expired session", "customer"}).Draw(t, "kind"); kind {
 		case "customer":
 			c.Customer = w.Sim.AddCustomer(stripesim.Customer{Email: email})
-			id = w.Sim.AddGuestOrder(email, c)
+			checkOut()
 			owners[id] = c.Customer
 		case "no session", "expired session":
 			id = w.Sim.AddCharge(c)
@@ -179,7 +235,7 @@ func addShoppers(t *rapid.T, w *world, run int) (owners, orders map[string]strin
 				declined := w.Sim.AddCharge(stripesim.Charge{BillingEmail: email, Status: "failed"})
 				owners[declined], c.PaymentIntent = "guest."+declined, w.Sim.Charge(declined).PaymentIntent
 			}
-			id = w.Sim.AddGuestOrder(email, c)
+			checkOut()
 			if names[email] == "" {
 				names[email] = "guest." + id
 			}
@@ -190,5 +246,5 @@ func addShoppers(t *rapid.T, w *world, run int) (owners, orders map[string]strin
 			w.Sim.AddRefund(stripesim.Refund{Charge: id, Amount: 1, Status: status, Created: w.Ago(time.Second), FailedAt: w.Now()})
 		}
 	}
-	return owners, orders
+	return owners, orders, sessions
 }

@@ -23,7 +23,7 @@ const refundedClause, disputedClause = `-refunded:null`, `disputed:"true"`
 // refund or a dispute. It lists them all if two rounds can, and otherwise uses Search.
 func (a *Adapter) chargesOfHistory(ctx context.Context, customer string) ([]*stripe.Charge, error) {
 	api := a.account.api
-	list := api.Charges(customer, stripeapi.ExpandListRefunds)
+	list := api.Charges(customer, stripeapi.ExpandRefunds("data.")...)
 	search := sync.OnceValues(func() ([]*stripe.Charge, error) { return a.searchHistory(ctx, customer) })
 	_, long := a.longHistories.Get(customer)
 	searchable := !api.SearchRefused()
@@ -76,7 +76,7 @@ func (a *Adapter) searchHistory(ctx context.Context, customer string) ([]*stripe
 	); err != nil {
 		return nil, err
 	}
-	charges = append(reversed, charges...)
+	charges = append(reversed, ownedBy(customer, charges)...)
 
 	// A charge that Search does not show has no refunds but those just listed.
 	unindexed := map[string]*stripe.Charge{}
@@ -114,7 +114,7 @@ func (a *Adapter) reversedCharges(ctx context.Context, customer string) ([]*stri
 		}
 	}
 	return parallel.Concat(ctx, ids, func(ctx context.Context, id string) ([]*stripe.Charge, error) {
-		c, err := stripeapi.Retrieve(ctx, a.account.api, stripeapi.Charge, id, "refunds.data.failure_balance_transaction")
+		c, err := stripeapi.Retrieve(ctx, a.account.api, stripeapi.Charge, id, stripeapi.ExpandRefunds("")...)
 		if err != nil {
 			return nil, stripeapi.IgnoreNotFound(err)
 		}
@@ -129,8 +129,13 @@ func (a *Adapter) reversedCharges(ctx context.Context, customer string) ([]*stri
 // refundedOrDisputed searches for such charges among those that fit a clause.
 func (a *Account) refundedOrDisputed(ctx context.Context, clause string) ([]*stripe.Charge, error) {
 	return parallel.Concat(ctx, []string{refundedClause, disputedClause}, func(ctx context.Context, other string) ([]*stripe.Charge, error) {
-		return stripeapi.ChargeIndex.All(ctx, a.api, clause+" AND "+other, stripeapi.ExpandListRefunds)
+		return stripeapi.ChargeIndex.All(ctx, a.api, clause+" AND "+other, stripeapi.ExpandRefunds("data.")...)
 	})
+}
+
+// ownedBy is for Search's hits. It ignores capitals, which can tell two of the merchant's own ids apart.
+func ownedBy(customer string, hits []*stripe.Charge) []*stripe.Charge {
+	return slices.DeleteFunc(hits, func(c *stripe.Charge) bool { return c.Customer == nil || c.Customer.ID != customer })
 }
 
 // mergeCharges returns each charge once, as it was first given, newest first.

@@ -33,11 +33,6 @@ const probeEmail = "nobody@example.invalid"
 
 var oneItem = stripeapi.Span{Limit: 1}
 
-// WithMapping returns the same account under other options. The two share one rate limit.
-func (a *Account) WithMapping(options mapping.Options) *Account {
-	return &Account{api: a.api, opts: options}
-}
-
 // Survey makes each read that serving would, with its expansions, since each
 // expansion needs permission to read what it expands. It changes nothing.
 func (a *Account) Survey(ctx context.Context) Survey {
@@ -64,7 +59,7 @@ func (a *Account) Survey(ctx context.Context) Survey {
 func (a *Account) probeReads(ctx context.Context, s *Survey) {
 	s.require("Charges and Refunds", "charges", tryPage(ctx, a.api.Charges("")))
 	s.require("Charges and Refunds", "refunds", tryPage(ctx, a.api.Refunds("")))
-	s.require("Balance", "settlement and reversed_at", tryPage(ctx, a.api.Charges("", "data.balance_transaction", stripeapi.ExpandListRefunds)))
+	s.require("Balance", "settlement and reversed_at", tryPage(ctx, a.api.Charges("", stripeapi.ExpandRefunds("data.")...)))
 	s.require("PaymentIntents", "order references", tryPage(ctx, a.api.Charges("", "data.payment_intent")))
 	s.require("Disputes", "chargebacks", tryPage(ctx, a.api.Disputes("")))
 	s.require("Invoices", "renewals", tryPage(ctx, a.api.PaidInvoices("", "", "data.charge")))
@@ -92,6 +87,7 @@ func (a *Account) probeSearches(ctx context.Context, s *Survey) {
 	for _, query := range a.opts.OrderSearches("no-such-order") {
 		s.require("Charges and Refunds", "searching by order", stripeapi.ChargeIndex.Try(ctx, a.api, query, "data.customer", "data.payment_intent"))
 		s.require("PaymentIntents", "searching by order", stripeapi.PaymentIntentIndex.Try(ctx, a.api, query, "data.latest_charge.customer"))
+		s.require("Subscriptions", "searching by order", stripeapi.SubscriptionIndex.Try(ctx, a.api, query))
 	}
 	for _, query := range a.opts.InvoiceSearches("no-such-order") {
 		s.require("Invoices", "searching by order", stripeapi.InvoiceIndex.Try(ctx, a.api, query, "data.charge.customer"))
@@ -124,6 +120,9 @@ func (a *Account) probeBySettings(ctx context.Context, s *Survey) {
 	}
 	if a.opts.GuestCharges {
 		s.require("Checkout Sessions", "finding guests by email", tryPage(ctx, a.api.CheckoutSessions(probeEmail)))
+	}
+	if len(a.opts.OrderRefSources) > 0 {
+		s.require("Checkout Sessions", "ORDER_REF_SOURCES", tryPage(ctx, a.api.CompletedSessions("")))
 	}
 	if a.opts.CreditNotes {
 		s.Writes = append(s.Writes, "Credit notes")

@@ -216,10 +216,14 @@ func TestMissingPermissionIsNamedAndTheKeyIsNot(t *testing.T) {
 func TestReferenceOfTheWrongKindIsNotFoundWithoutACall(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	for _, ref := range []string{"search", "pi_1", "re_1", "guest.ch_1", "ch_1234567890123"} {
+	for _, ref := range []string{"search", "...", "guest.ch_1", "guest.x", "ch_1234567890123", "a%2Fb", "a%3Fb"} {
 		for _, read := range []func(string) reply{w.getCustomer, w.listTransactions, w.getTransaction, w.getSubscription} {
 			read(ref).want("not_found")
 		}
+	}
+	for _, ref := range []string{"pi_1", "re_1"} { // which could be a customer's id
+		w.getTransaction(ref).want("not_found")
+		w.getSubscription(ref).want("not_found")
 	}
 	wantField(t, "calls", len(w.Sim.Requests()), 0)
 

@@ -167,8 +167,9 @@ func details(r *http.Request, req *request, calls *stripeapi.Calls, code contrac
 	if err != nil {
 		add("cause", err.Error(), true)
 	}
-	id := req.target[strings.LastIndexByte(req.target, '.')+1:] // a guest's ref ends in its charge's
-	add("target", req.target, contract.ValidRef(req.target) && (stripeapi.Customer.MatchesID(id) || stripeapi.Charge.MatchesID(id) || stripeapi.Subscription.MatchesID(id)))
+	id := strings.TrimPrefix(req.target, "guest.") // a guest's ref ends in its charge's
+	// A customer's id that is the merchant's own may be a name.
+	add("target", req.target, contract.ValidRef(req.target) && (strings.HasPrefix(id, "cus_") || stripeapi.Charge.MatchesID(id) || stripeapi.Subscription.MatchesID(id)))
 	add("idempotency_key", req.key, contract.ValidKey(req.key))
 	for _, h := range [][2]string{
 		{"sr_request_id", "X-Sr-Request-Id"}, {"sr_correlation_id", "X-Sr-Correlation-Id"},

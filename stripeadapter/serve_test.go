@@ -98,8 +98,8 @@ func TestServe_AReadAnswersInTimeWhenStripeHangs(t *testing.T) {
 			}
 		})
 		adapter := New(Config{
-			Account: accountInBubble(hanging, 0),
-			Log:     slog.New(slog.DiscardHandler), SigningSecrets: []string{testSecret},
+			Account: accountInBubble(hanging, 0), Ledger: ledgerInBubble,
+			Log: slog.New(slog.DiscardHandler), SigningSecrets: []string{testSecret},
 		})
 		client := caller.Client{BaseURL: "http://127.0.0.1", Secret: testSecret, HTTP: &http.Client{Transport: stripesim.InMemory{Handler: adapter}}}
 		for _, request := range []caller.Request{

@@ -88,7 +88,7 @@ func TestSlow_CustomerWith20000Charges(t *testing.T) {
 			{CardLast4: "1881"}: 1, {CardLast4: "5556"}: 0, {OrderRef: "7"}: 1, {OrderRef: "8"}: 0,
 		} {
 			query.Email = "ann@example.com"
-			wantField(s.t, fmt.Sprint("candidates for ", query), len(within(s, 7, s.adapter.findCustomers, query).Candidates), found)
+			wantField(s.t, fmt.Sprint("candidates for ", query), len(within(s, 8, s.adapter.findCustomers, query).Candidates), found)
 		}
 	})
 }

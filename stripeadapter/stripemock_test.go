@@ -138,6 +138,17 @@ func TestEveryRequestPassesStripeMock(t *testing.T) {
 	if _, err := account.Refund(t.Context(), w.Sim.Refunds(duplicate)[0].ID); err != nil {
 		t.Error(err)
 	}
+	shop := w.newReplica(t, keepingOrders(mapping.FromCheckout, mapping.FromReceiptNumber))
+	buyer := w.Sim.AddCustomer(stripesim.Customer{})
+	w.checkout(stripesim.Charge{Customer: buyer}, "A")
+	w.checkout(stripesim.Charge{Customer: buyer}, "B")
+	subscribed := w.subscribeInCheckout(buyer, "C", "")
+	w.subscribeInCheckout(buyer, "", "D")
+	shop.keepIndex()
+	shop.wantFound(`{"order_ref":"A"}`, buyer)
+	shop.wantFound(`{"order_ref":"D"}`, buyer)
+	as[json.RawMessage](shop.listTransactions(buyer))
+	as[json.RawMessage](shop.getTransaction(subscribed))
 	for _, probe := range account.Survey(t.Context()).Probes {
 		if probe.Failure != nil {
 			t.Errorf("probing %s: %v", probe.For, probe.Failure)

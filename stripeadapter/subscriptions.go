@@ -1,6 +1,7 @@
 package stripeadapter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -63,29 +64,29 @@ func (a *Adapter) getSubscription(ctx context.Context, ref string) (contract.Sub
 func (a *Adapter) recentSubscriptions(ctx context.Context, customer string, recentCharges func() ([]*stripe.Charge, error)) ([]contract.Subscription, error) {
 	var (
 		invoices = a.account.api.PaidInvoices(customer, "")
-		listed   stripeapi.Page[stripe.Subscription]
+		listed   []*stripe.Subscription
 		names    map[string]string
 		first    stripeapi.Page[stripe.Invoice]
 	)
 	if err := parallel.All(
 		func() (err error) {
-			listed, err = a.account.api.Subscriptions(customer).Page(ctx, stripeapi.Span{Limit: contract.MaxListed})
+			listed, err = a.account.subscriptionsToList(ctx, customer)
 			if err == nil {
-				names, err = a.namesOfProducts(ctx, listed.Data)
+				names, err = a.namesOfProducts(ctx, listed)
 			}
 			return err
 		},
 		func() (err error) { first, err = invoices.Page(ctx, stripeapi.Span{}); return },
-	); err != nil || len(listed.Data) == 0 {
+	); err != nil || len(listed) == 0 {
 		return []contract.Subscription{}, err
 	}
-	paid, err := invoices.Rest(ctx, first, listed.Oldest().Created)
+	paid, err := invoices.Rest(ctx, first, slices.MinFunc(listed, func(a, b *stripe.Subscription) int { return cmp.Compare(a.Created, b.Created) }).Created)
 	if err != nil {
 		return nil, err
 	}
 	charges, err := recentCharges()
 	if err == nil {
-		charges, err = a.account.withLastCharges(ctx, customer, listed.Data, paid, charges)
+		charges, err = a.account.withLastCharges(ctx, customer, listed, paid, charges)
 	}
 	if err != nil {
 		return nil, err
@@ -97,8 +98,8 @@ func (a *Adapter) recentSubscriptions(ctx context.Context, customer string, rece
 			paidFor[s.ID] = append(paidFor[s.ID], invoice)
 		}
 	}
-	out := make([]contract.Subscription, len(listed.Data))
-	return out, parallel.ForEach(ctx, listed.Data, func(ctx context.Context, i int, s *stripe.Subscription) (err error) {
+	out := make([]contract.Subscription, len(listed))
+	return out, parallel.ForEach(ctx, listed, func(ctx context.Context, i int, s *stripe.Subscription) (err error) {
 		if err := a.account.expandLastCharge(ctx, paidFor[s.ID], charges); err != nil {
 			return err
 		}
@@ -112,6 +113,18 @@ func (a *Adapter) recentSubscriptions(ctx context.Context, customer string, rece
 		}
 		return err
 	})
+}
+
+// subscriptionsToList returns a customer's newest. An ended one gets only a place that no live one needs.
+func (a *Account) subscriptionsToList(ctx context.Context, customer string) ([]*stripe.Subscription, error) {
+	list := a.api.Subscriptions(customer)
+	first, err := list.Page(ctx, stripeapi.Span{Limit: contract.MaxListed})
+	if err != nil || !first.HasMore || !slices.ContainsFunc(first.Data, mapping.Ended) {
+		return first.Data, err
+	}
+	all, err := list.Rest(ctx, first, 0)
+	all = moveToFront(all, func(i int) bool { return !mapping.Ended(all[i]) })
+	return all[:min(len(all), contract.MaxListed)], err
 }
 
 // withLastCharges adds the subscriptions' last charges to those in hand. If more

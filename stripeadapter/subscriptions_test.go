@@ -96,6 +96,7 @@ func TestSubscriptionCancelledInThePortal(t *testing.T) {
 		Attributes: contract.Attributes{
 			"stripe_status": contract.Text("active"), "scheduled": contract.Flag(false), "metered": contract.Flag(false),
 			"multi_item": contract.Flag(false), "seats": contract.Text("3"), "mixed_intervals": contract.Flag(false),
+			"quantity": contract.Number(1), "ends_at": contract.Text("2027-01-03T09:00:00Z"),
 		},
 	}
 	wantField(t, "while it runs out", w.readSubscription(t, id), want)

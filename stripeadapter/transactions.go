@@ -19,11 +19,9 @@ import (
 // ledgerSyncBudget is all that a read loses to a Redis that does not answer.
 const ledgerSyncBudget = 250 * time.Millisecond
 
-const expandRefunds = "refunds.data.failure_balance_transaction"
-
 // transactionExpansions are all that a transaction shows of a charge at this path.
 func transactionExpansions(path string) []string {
-	return []string{path + expandRefunds, path + "invoice.subscription", path + "payment_intent", path + "balance_transaction"}
+	return append(stripeapi.ExpandRefunds(path), path+"invoice.subscription", path+"payment_intent")
 }
 
 func (a *Adapter) getTransaction(ctx context.Context, ref string) (contract.Transaction, error) {
@@ -65,7 +63,7 @@ func (a *Adapter) listTransactions(ctx context.Context, ref string) (contract.Tr
 			func() error {
 				recent, err := charges()
 				if err == nil {
-					payments, err = a.account.complete(ctx, chargesToList(recent))
+					payments, err = a.account.completeWithOrders(ctx, chargesToList(recent), nil)
 				}
 				return err
 			},
@@ -116,12 +114,14 @@ func (a *Account) wholePayment(ctx context.Context, id string) (mapping.Payment,
 	if a.opts.Owner(c) == "" {
 		return mapping.Payment{}, stripeapi.Charge.NotFound
 	}
-	payments, err := a.complete(ctx, []*stripe.Charge{c})
-	if err != nil || c.Customer != nil {
-		return payments[0], err
+	var g guest
+	if c.Customer == nil {
+		if g, err = a.guestOf(ctx, c); err != nil {
+			return mapping.Payment{}, err
+		}
 	}
-	g, err := a.guestOf(ctx, c)
-	if err == nil {
+	payments, err := a.completeWithOrders(ctx, []*stripe.Charge{c}, g.sessions)
+	if g.customer != nil {
 		payments[0].GuestRef = g.customer.ID
 	}
 	return payments[0], err
@@ -141,10 +141,11 @@ func (a *Adapter) recentCharges(ctx context.Context, customer string) (charges [
 			break
 		}
 		if searchable && page.Oldest().Created < indexed {
-			hits, _, err := stripeapi.ChargeIndex.UpTo(ctx, api, mapping.CustomerClause(customer)+` AND -status:"failed"`, contract.MaxListed, expand...)
-			searchable = !errors.Is(err, stripeapi.ErrNoSearch)
+			hits, err := api.NewestCharges(ctx, mapping.CustomerClause(customer)+` AND -status:"failed"`, contract.MaxListed, expand...)
+			own := ownedBy(customer, slices.Clone(hits))
+			searchable = !errors.Is(err, stripeapi.ErrNoSearch) && len(own) == len(hits) // a namesake's take up the places
 			if searchable {
-				return mergeCharges(charges, hits), err
+				return mergeCharges(charges, own), err
 			}
 		}
 	}
@@ -176,6 +177,19 @@ func countNotDeclined(charges []*stripe.Charge) (n int) {
 		}
 	}
 	return n
+}
+
+// completeWithOrders is complete, with the Checkout Sessions that give the charges their orders.
+func (a *Account) completeWithOrders(ctx context.Context, charges []*stripe.Charge, inHand mapping.Sessions) (payments []mapping.Payment, err error) {
+	var sessions mapping.Sessions
+	err = parallel.All(
+		func() (err error) { payments, err = a.complete(ctx, charges); return },
+		func() (err error) { sessions, err = a.api.SessionsFor(ctx, a.opts, inHand, charges...); return },
+	)
+	for i := range payments {
+		payments[i].Sessions = sessions
+	}
+	return payments, err
 }
 
 // complete makes a payment of each charge, reading what the charge does not show:

@@ -48,6 +48,7 @@ func examine(ctx context.Context, s *settings, cfg server.Config) []doctor.Findi
 	if stripeWorks {
 		findings = append(findings, doctor.Sample(ctx, sample)...)
 	}
+	findings = append(findings, doctor.Facts(ctx, cfg.Adapter.CustomerFacts, p.Account.Client(), cfg.Account.Mapping)...)
 	redis, reachable := checkRedis(ctx, cfg)
 	findings = append(findings, redis...)
 	if !reachable {

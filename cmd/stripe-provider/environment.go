@@ -37,8 +37,11 @@ type environment struct {
 	Currencies             variable `envconfig:"CURRENCIES"`
 	OrderRefKeys           variable `envconfig:"ORDER_REF_KEYS" default:"order_id"`
 	OrderRefInvoiceNumber  variable `envconfig:"ORDER_REF_INVOICE_NUMBER" default:"false"`
+	OrderRefSources        variable `envconfig:"ORDER_REF_SOURCES"`
 	ProductTypeKey         variable `envconfig:"PRODUCT_TYPE_KEY"`
 	AttributeKeys          variable `envconfig:"ATTRIBUTE_KEYS"`
+	CustomerFactsURL       variable `envconfig:"CUSTOMER_FACTS_URL"`
+	CustomerFactsToken     variable `envconfig:"CUSTOMER_FACTS_TOKEN" secret:"true"`
 	PhoneRegion            variable `envconfig:"PHONE_REGION"`
 	GuestCharges           variable `envconfig:"GUEST_CHARGES" default:"false"`
 	ScheduledSubscriptions variable `envconfig:"SCHEDULED_SUBSCRIPTIONS" default:"refuse"`

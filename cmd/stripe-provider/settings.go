@@ -168,6 +168,7 @@ func (s *settings) adapter() stripeadapter.Config {
 		BearerTokens:         s.secretList(s.BearerToken),
 		PublicURL:            s.httpURL(s.PublicURL, "https://billing.example.com, with any base path"),
 		Currencies:           s.currencies(),
+		CustomerFacts:        s.customerFacts(),
 		PaymentAttempts:      s.boolean(s.PaymentAttempts),
 		StripeWebhookSecrets: s.webhookSecrets(s.StripeWebhookSecret, "whsec_"),
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/netip"
 	"regexp"
 	"strings"
 
@@ -8,14 +9,12 @@ import (
 
 	"stripe-provider/contract"
 	"stripe-provider/mapping"
+	"stripe-provider/stripeadapter"
 )
 
 var (
 	metadataKey = regexp.MustCompile(`^[^\[\]\\"\p{C}]{1,40}$`)
-	// An attribute's name is also a name in a policy's rules.
-	attributeKey = regexp.MustCompile(`^[A-Za-z][\w.-]{0,39}$`)
-	booleanWord  = regexp.MustCompile(`(?i)^(true|yes|on|1|false|no|off|0)$`)
-	contactKey   = regexp.MustCompile(`(?i)(e[_-]?mail|phone|(phone|mobile|card)[_.-]?(number|no)|address|last_?4|iban|(^|[_.-])(pan|mobile))$`)
+	booleanWord = regexp.MustCompile(`(?i)^(true|yes|on|1|false|no|off|0)$`)
 )
 
 func (s *settings) mapping() mapping.Options {
@@ -25,6 +24,7 @@ func (s *settings) mapping() mapping.Options {
 		OrderRefKeys:          s.OrderRefKeys.list(),
 		AttributeKeys:         s.attributeKeys(),
 		OrderRefInvoiceNumber: s.boolean(s.OrderRefInvoiceNumber),
+		OrderRefSources:       s.orderRefSources(),
 		ProductTypeKey:        s.ProductTypeKey.value,
 		PhoneRegion:           strings.ToUpper(s.PhoneRegion.value),
 		GuestCharges:          guests,
@@ -49,6 +49,37 @@ func (s *settings) mapping() mapping.Options {
 	return o
 }
 
+func (s *settings) orderRefSources() (sources []mapping.OrderSource) {
+	v := s.OrderRefSources
+	v.value = strings.ReplaceAll(v.value, " ", ",")
+	for _, name := range v.list() {
+		v.value = name
+		source := s.choice(v, string(mapping.FromCheckout), string(mapping.FromClientReferenceID), string(mapping.FromReceiptNumber))
+		sources = append(sources, mapping.OrderSource(source))
+	}
+	return sources
+}
+
+// customerFacts is off without a URL.
+func (s *settings) customerFacts() stripeadapter.FactsEndpoint {
+	v, token := s.CustomerFactsURL, s.secret(s.CustomerFactsToken)
+	u := s.httpURL(v, "https://app.example.com/chargeless-facts")
+	s.require(!strings.ContainsFunc(token.value, func(r rune) bool { return r <= ' ' || r > '~' }), token,
+		"has a space or an invisible character inside", "Give the token alone, without the word Bearer.")
+	s.warnIf(v.value == "" && token.value != "", token, "is set, but CUSTOMER_FACTS_URL is not", "Set both, or neither.")
+	if u != nil {
+		s.require(!s.live() || u.Scheme == "https" || isLoopback(u.Hostname()), v, "is plain http beside a live Stripe key", "Use https, or a loopback address.")
+		s.require(u.User == nil, v, "holds a user or a password", "Put the secret in CUSTOMER_FACTS_TOKEN.")
+		s.warnIf(token.value == "", token, "is not set, so CUSTOMER_FACTS_URL cannot tell who is asking", "Give both sides a long random token.")
+	}
+	return stripeadapter.FactsEndpoint{URL: u, Token: token.value}
+}
+
+func isLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}
+
 // guestsAlone reads GUEST_CHARGES as a boolean, with advice that names its third choice.
 func (s *settings) guestsAlone() bool {
 	s.require(booleanWord.MatchString(s.GuestCharges.value), s.GuestCharges, "is not a known choice", "Use false, true or by_email.")
@@ -63,8 +94,8 @@ func (s *settings) attributeKeys() []string {
 	for i, typedKey := range keys {
 		key, kind, typed := strings.Cut(typedKey, ":")
 		key, kind = strings.TrimSpace(key), strings.ToLower(strings.TrimSpace(kind))
-		s.require(attributeKey.MatchString(key), s.AttributeKeys, "names a key that cannot be an attribute", "Use a letter, then up to 39 letters, digits and _ . -")
-		s.require(!contactKey.MatchString(key), s.AttributeKeys, "names contact or card data, which the contract forbids in attributes", "Take out "+key+".")
+		s.require(mapping.ValidAttributeName(key), s.AttributeKeys, "names a key that cannot be an attribute", "Use a letter, then up to 39 letters, digits and _ . -")
+		s.require(!mapping.NamesContactData(key), s.AttributeKeys, "names contact or card data, which the contract forbids in attributes", "Take out "+key+".")
 		if typed {
 			s.require(kind == "number" || kind == "boolean", s.AttributeKeys, "gives a key an unknown type", "Write "+key+":number, "+key+":boolean, or "+key+" alone for text.")
 			keys[i] = key + ":" + kind

@@ -52,9 +52,31 @@ func TestMappingSettings_AnErrorNamesTheVariable(t *testing.T) {
 		"GUEST_CHARGES=by_card":                                    "GUEST_CHARGES is not a known choice",
 		"PRODUCT_TYPE_KEY=kind,type":                               "PRODUCT_TYPE_KEY is not one key",
 		"ORDER_REF_INVOICE_NUMBER=INV-":                            "ORDER_REF_INVOICE_NUMBER is neither",
+		"ORDER_REF_SOURCES=checkout,invoice":                       "ORDER_REF_SOURCES is not a known choice",
+		"CUSTOMER_FACTS_URL=app.example.com":                       "CUSTOMER_FACTS_URL is not an http",
+		"CUSTOMER_FACTS_URL=https://a:hunter2@example.com":         "CUSTOMER_FACTS_URL holds a user",
 		"PHONE_REGION=UK":                                          "PHONE_REGION is not a known region",
 		"ATTRIBUTE_KEYS=card_last4":                                "ATTRIBUTE_KEYS names contact",
 	} {
 		wantInvalid(t, pairs, want)
+	}
+}
+
+func TestMappingSettings_OfOrderSourcesAndFacts(t *testing.T) {
+	cfg, s := serverSettings(t, "ORDER_REF_SOURCES=Receipt-Number, checkout", "CUSTOMER_FACTS_URL=http://localhost:3000/facts?shop=eu", "CUSTOMER_FACTS_TOKEN=hunter2")
+	if err := s.check(); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff([]mapping.OrderSource{mapping.FromReceiptNumber, mapping.FromCheckout}, cfg.Account.Mapping.OrderRefSources); diff != "" {
+		t.Error(diff)
+	}
+	if facts := cfg.Adapter.CustomerFacts; facts.URL.String() != "http://localhost:3000/facts?shop=eu" || facts.Token != "hunter2" {
+		t.Errorf("got %+v", facts)
+	}
+	for address, allowed := range map[string]bool{"https://app.example.com": true, "http://127.0.0.1:3000": true, "http://[::1]": true, "http://app.internal": false} {
+		_, s := serverSettings(t, "STRIPE_API_KEY=rk_live_1", "SIGNING_SECRET=srmp_1", "CUSTOMER_FACTS_URL="+address)
+		if err := s.check(); (err == nil) != allowed {
+			t.Errorf("%s beside a live key: %v", address, err)
+		}
 	}
 }

@@ -17,7 +17,8 @@ func surveyCommand() *cobra.Command {
 		Use:   "survey",
 		Short: "Show what these settings would serve, hide and refuse on this Stripe account",
 		Long: "Make dry runs on the newest 100 paid charges and 100 live subscriptions. For each cause of a hidden\n" +
-			"or refused one, name the setting that would change it, and end with the lines to paste.\n\n" +
+			"or refused one, name the setting that would change it. Look for 30 payers as they would ask, size the\n" +
+			"daily limit from the last 90 days' refunds, and end with the lines to paste.\n\n" +
 			"It only reads, within STRIPE_RATE_LIMIT, and needs neither Redis nor a signing secret. It prints no\n" +
 			"personal data, and exits with 0 whatever it finds.",
 		Example: "  STRIPE_API_KEY=rk_live_… stripe-provider survey",

@@ -12,29 +12,29 @@ import (
 
 // Invoice is the resource of invoices.
 var Invoice = Resource[stripe.Invoice]{
-	"/v1/invoices/", []string{"in_"}, contract.Errorf(contract.NotFound, "No such invoice."),
+	"/v1/invoices/", prefixed("in_"), contract.Errorf(contract.NotFound, "No such invoice."),
 	func(i *stripe.Invoice) string { return i.ID },
 }
 
 // OpenInvoices lists a subscription's, with their PaymentIntents.
 func (c *Client) OpenInvoices(subscription string) List[stripe.Invoice] {
-	return c.unpaidInvoices("", subscription, "open", "data.payment_intent")
+	return c.invoices("", subscription, "open", "data.payment_intent")
 }
 
 // CustomersOpenInvoices lists all of a customer's.
 func (c *Client) CustomersOpenInvoices(customer string) List[stripe.Invoice] {
-	return c.unpaidInvoices(customer, "", "open")
+	return c.invoices(customer, "", "open")
 }
 
 // DraftInvoices lists a subscription's.
 func (c *Client) DraftInvoices(subscription string) List[stripe.Invoice] {
-	return c.unpaidInvoices("", subscription, "draft")
+	return c.invoices("", subscription, "draft")
 }
 
-func (c *Client) unpaidInvoices(customer, subscription, status string, expand ...string) List[stripe.Invoice] {
+func (c *Client) invoices(customer, subscription, status string, expand ...string) List[stripe.Invoice] {
 	return List[stripe.Invoice]{
 		func(ctx context.Context, s Span) (Page[stripe.Invoice], error) {
-			p := &stripe.InvoiceListParams{Customer: given(customer), Subscription: given(subscription), Status: &status}
+			p := &stripe.InvoiceListParams{Customer: given(customer), Subscription: given(subscription), Status: given(status)}
 			p.ListParams, p.CreatedRange = s.params(ctx, expand)
 			return fetchPage[stripe.Invoice](c, "/v1/invoices", p)
 		},

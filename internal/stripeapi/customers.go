@@ -1,6 +1,7 @@
 package stripeapi
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -42,6 +43,7 @@ func (c *Client) CustomersBySearch(query string, now time.Time) []CustomerRead {
 			if !available {
 				hits, _, err = c.Customers("").UpTo(ctx, Span{}, MaxHits)
 			}
+			slices.SortStableFunc(hits, func(a, b *stripe.Customer) int { return cmp.Compare(b.Created, a.Created) })
 			return hits, available, err
 		},
 		func(ctx context.Context) ([]*stripe.Customer, bool, error) {

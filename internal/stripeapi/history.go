@@ -203,7 +203,7 @@ func (s Span) Cut(step int64, most int) []Span {
 
 // RefundsSince returns a customer's refunds since a time, with their charges.
 func (c *Client) RefundsSince(ctx context.Context, customer string, since int64) ([]*stripe.Refund, error) {
-	return ofCustomer(ctx, c.Refunds("", "data.charge", ExpandFailure), customer, since, func(r *stripe.Refund) *stripe.Charge { return r.Charge })
+	return ofCustomer(ctx, c.Refunds("", "data.charge.balance_transaction", ExpandFailure), customer, since, func(r *stripe.Refund) *stripe.Charge { return r.Charge })
 }
 
 // DisputesSince returns a customer's disputes since a time, with their charges.

@@ -10,7 +10,32 @@ import (
 
 // stripe-go's types scan their JSON twice more, in case it is only an id. The
 // items of a list never are, and decoding charges is most of a read's cost.
-type listedCharge stripe.Charge
+type (
+	plainCharge  stripe.Charge
+	listedCharge struct {
+		plainCharge
+		unknownFields
+	}
+)
+
+// unknownFields are those of a charge that stripe-go drops. A charge that is read alone
+// keeps them in its raw JSON, and attach gives a listed one the same.
+type unknownFields struct {
+	Presentment json.RawMessage `json:"presentment_details"`
+}
+
+func (u unknownFields) attach(c *stripe.Charge) *stripe.Charge {
+	if u.Presentment != nil {
+		raw, _ := json.Marshal(u) // it was just decoded
+		c.LastResponse = &stripe.APIResponse{RawJSON: raw}
+	}
+	return c
+}
+
+func fetchCharges(c *Client, path string, params stripe.ParamsContainer) (Page[stripe.Charge], error) {
+	listed, err := fetchPage[listedCharge](c, path, params)
+	return convert(listed, func(c *listedCharge) *stripe.Charge { return c.attach((*stripe.Charge)(&c.plainCharge)) }), err
+}
 
 // paidInvoice is what a subscription's mapping reads of an invoice. One read may
 // hold thousands, and their lines would be most of its memory.
@@ -36,16 +61,21 @@ func (i *paidInvoice) invoice() *stripe.Invoice {
 func convert[From, To any](p Page[From], item func(*From) *To) Page[To] {
 	out := Page[To]{HasMore: p.HasMore, Data: make([]*To, len(p.Data))}
 	for i, from := range p.Data {
-		out.Data[i] = item(from)
+		if from != nil { // the page has failed
+			out.Data[i] = item(from)
+		}
 	}
 	return out
 }
 
-// A refund has no time of failure but this transaction's.
-const (
-	ExpandFailure     = "data.failure_balance_transaction"
-	ExpandListRefunds = "data.refunds.data.failure_balance_transaction"
-)
+// ExpandFailure dates the failure of a listed refund, which has no other such time.
+const ExpandFailure = "data.failure_balance_transaction"
+
+// ExpandRefunds are what a charge at this path needs to show its refunds, when each
+// failed, and which was made with its capture.
+func ExpandRefunds(path string) []string {
+	return []string{path + "refunds.data.failure_balance_transaction", path + "balance_transaction"}
+}
 
 // The lists that are read. An empty filter lists the whole account.
 
@@ -67,8 +97,7 @@ func (c *Client) Charges(customer string, expand ...string) List[stripe.Charge] 
 		func(ctx context.Context, s Span) (Page[stripe.Charge], error) {
 			p := &stripe.ChargeListParams{Customer: given(customer)}
 			p.ListParams, p.CreatedRange = s.params(ctx, expand)
-			listed, err := fetchPage[listedCharge](c, "/v1/charges", p)
-			return convert(listed, func(c *listedCharge) *stripe.Charge { return (*stripe.Charge)(c) }), err
+			return fetchCharges(c, "/v1/charges", p)
 		},
 		func(c *stripe.Charge) (string, int64) { return c.ID, c.Created },
 	}
@@ -123,6 +152,11 @@ func (c *Client) PaidInvoices(customer, subscription string, expand ...string) L
 	}
 }
 
+// InvoicesOf lists a subscription's, whole.
+func (c *Client) InvoicesOf(subscription string, expand ...string) List[stripe.Invoice] {
+	return c.invoices("", subscription, "", expand...)
+}
+
 // Products lists those with these ids.
 func (c *Client) Products(ids []string) List[stripe.Product] {
 	return List[stripe.Product]{
@@ -132,32 +166,6 @@ func (c *Client) Products(ids []string) List[stripe.Product] {
 			return fetchPage[stripe.Product](c, "/v1/products", p)
 		},
 		func(p *stripe.Product) (string, int64) { return p.ID, p.Created },
-	}
-}
-
-// CheckoutSessions lists those with exactly this email, with their charges, on
-// which the named fields are expanded. Stripe expands no deeper than those.
-func (c *Client) CheckoutSessions(email string, chargeFields ...string) List[stripe.CheckoutSession] {
-	expand := []string{"data.payment_intent.latest_charge"}
-	for _, field := range chargeFields {
-		expand = append(expand, expand[0]+"."+field)
-	}
-	return c.sessions(stripe.CheckoutSessionListParams{CustomerDetails: &stripe.CheckoutSessionListCustomerDetailsParams{Email: &email}}, expand)
-}
-
-// SessionsOfPayment lists the Checkout Sessions of a PaymentIntent.
-func (c *Client) SessionsOfPayment(intent string) List[stripe.CheckoutSession] {
-	return c.sessions(stripe.CheckoutSessionListParams{PaymentIntent: &intent}, nil)
-}
-
-func (c *Client) sessions(filter stripe.CheckoutSessionListParams, expand []string) List[stripe.CheckoutSession] {
-	return List[stripe.CheckoutSession]{
-		func(ctx context.Context, s Span) (Page[stripe.CheckoutSession], error) {
-			p := new(filter)
-			p.ListParams, _ = s.params(ctx, expand)
-			return fetchPage[stripe.CheckoutSession](c, "/v1/checkout/sessions", p)
-		},
-		func(s *stripe.CheckoutSession) (string, int64) { return s.ID, s.Created },
 	}
 }
 

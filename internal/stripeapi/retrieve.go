@@ -3,6 +3,7 @@ package stripeapi
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/stripe/stripe-go/v79"
@@ -13,8 +14,10 @@ import (
 
 // Resource is a kind of Stripe object that can be read by its id.
 type Resource[T any] struct {
-	path     string
-	prefixes []string
+	path string
+	// MatchesID reports whether a text can be one of its ids. It keeps references such as ".."
+	// and "search", which stripe-go would not escape, out of a path.
+	MatchesID func(string) bool
 	// NotFound is the error for an id that Stripe does not have.
 	NotFound *contract.Error
 	id       func(*T) string
@@ -23,36 +26,31 @@ type Resource[T any] struct {
 // The resources.
 var (
 	Customer = Resource[stripe.Customer]{
-		"/v1/customers/", []string{"cus_"}, contract.Errorf(contract.NotFound, "No such customer."),
+		"/v1/customers/", mapping.ValidCustomerID, contract.Errorf(contract.NotFound, "No such customer."),
 		func(c *stripe.Customer) string { return c.ID },
 	}
 	Charge = Resource[stripe.Charge]{
-		"/v1/charges/", []string{"ch_", "py_"}, contract.Errorf(contract.NotFound, "No such transaction."),
+		"/v1/charges/", prefixed("ch_", "py_"), contract.Errorf(contract.NotFound, "No such transaction."),
 		func(c *stripe.Charge) string { return c.ID },
 	}
 	PaymentIntent = Resource[stripe.PaymentIntent]{
-		"/v1/payment_intents/", []string{"pi_"}, contract.Errorf(contract.NotFound, "No such payment."),
+		"/v1/payment_intents/", prefixed("pi_"), contract.Errorf(contract.NotFound, "No such payment."),
 		func(p *stripe.PaymentIntent) string { return p.ID },
 	}
 	Refund = Resource[stripe.Refund]{
-		"/v1/refunds/", []string{"re_", "pyr_"}, contract.Errorf(contract.NotFound, "No such refund."),
+		"/v1/refunds/", prefixed("re_", "pyr_"), contract.Errorf(contract.NotFound, "No such refund."),
 		func(r *stripe.Refund) string { return r.ID },
 	}
 	Subscription = Resource[stripe.Subscription]{
-		"/v1/subscriptions/", []string{"sub_"}, contract.Errorf(contract.NotFound, "No such subscription."),
+		"/v1/subscriptions/", prefixed("sub_"), contract.Errorf(contract.NotFound, "No such subscription."),
 		func(s *stripe.Subscription) string { return s.ID },
 	}
 )
 
-// MatchesID reports whether id can be one of r's. It keeps references such as ".."
-// and "search", which stripe-go would not escape, out of a path.
-func (r Resource[T]) MatchesID(id string) bool {
-	for _, prefix := range r.prefixes {
-		if strings.HasPrefix(id, prefix) {
-			return contract.ValidRef(id)
-		}
+func prefixed(prefixes ...string) func(string) bool {
+	return func(id string) bool {
+		return contract.ValidRef(id) && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
 	}
-	return false
 }
 
 // Retrieve reads one object, or fails with r.NotFound if there is none.

@@ -1,8 +1,11 @@
 package stripeapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/stripe/stripe-go/v79"
 
@@ -12,8 +15,8 @@ import (
 // MaxHits bounds the hits that one search for a customer reads.
 const MaxHits = 300
 
-// ErrNoSearch means that the account has no Search. Our queries are well formed,
-// so that is what a 400 says. An outage is another error, and never "no hits".
+// ErrNoSearch means that Stripe says that the account has no Search. An outage, or a
+// query that Stripe rejects, is another error, and never "no hits".
 var ErrNoSearch = errors.New("this Stripe account has no Search")
 
 // Index is the path of one of Stripe's searches.
@@ -25,6 +28,7 @@ const (
 	ChargeIndex        Index[stripe.Charge]        = "/v1/charges/search"
 	PaymentIntentIndex Index[stripe.PaymentIntent] = "/v1/payment_intents/search"
 	InvoiceIndex       Index[stripe.Invoice]       = "/v1/invoices/search"
+	SubscriptionIndex  Index[stripe.Subscription]  = "/v1/subscriptions/search"
 )
 
 // Search reads hits until there are enough, or MaxHits.
@@ -36,7 +40,7 @@ func (i Index[T]) Search(ctx context.Context, c *Client, query string, enough fu
 	return hits, true, err
 }
 
-// UpTo reads the newest n hits and reports whether more remain, or fails with ErrNoSearch.
+// UpTo reads n hits, in no promised order, and reports whether more remain, or fails with ErrNoSearch.
 func (i Index[T]) UpTo(ctx context.Context, c *Client, query string, n int, expand ...string) (hits []*T, more bool, err error) {
 	return i.read(ctx, c, query, n, nil, expand)
 }
@@ -51,17 +55,12 @@ func (i Index[T]) All(ctx context.Context, c *Client, query string, expand ...st
 }
 
 func (i Index[T]) read(ctx context.Context, c *Client, query string, n int, enough func([]*T) bool, expand []string) (hits []*T, more bool, err error) {
-	params := &stripe.SearchParams{Context: ctx, Query: query, Limit: new(int64(min(n, PageSize))), Expand: givenAll(expand)}
+	params := searchParams(ctx, query, n, expand)
 	for {
 		p, err := fetchPage[T](c, string(i), params)
-		switch {
-		case HasVerdict(err, mapping.Rejected) && params.Page == nil:
-			c.searchRefused.Store(true)
-			return nil, false, ErrNoSearch
-		case err != nil:
+		if err = c.searched(err); err != nil {
 			return nil, false, err
 		}
-		c.searchRefused.Store(false)
 		hits = append(hits, p.Data...)
 		if !p.HasMore || len(hits) >= n || enough != nil && enough(hits) {
 			return hits, p.HasMore, nil
@@ -70,13 +69,47 @@ func (i Index[T]) read(ctx context.Context, c *Client, query string, n int, enou
 	}
 }
 
+// NewestCharges returns at least the newest n hits, for an n of up to a page. Search promises
+// no order, so while hits remain it asks again for those newer than the oldest that it was given.
+func (c *Client) NewestCharges(ctx context.Context, query string, n int, expand ...string) (hits []*stripe.Charge, _ error) {
+	for newer := query; ; {
+		p, err := fetchCharges(c, string(ChargeIndex), searchParams(ctx, newer, n, expand))
+		if err = c.searched(err); err != nil {
+			return nil, err
+		}
+		if hits = append(hits, p.Data...); !p.HasMore {
+			return hits, nil
+		}
+		if len(p.Data) < n || len(hits) > MaxHistory { // a page was cut short for its size
+			return nil, ErrTooLong
+		}
+		oldest := slices.MinFunc(p.Data, func(a, b *stripe.Charge) int { return cmp.Compare(a.Created, b.Created) })
+		newer = fmt.Sprint(query, " AND created>", oldest.Created)
+	}
+}
+
+func searchParams(ctx context.Context, query string, n int, expand []string) *stripe.SearchParams {
+	return &stripe.SearchParams{Context: ctx, Query: query, Limit: new(int64(min(n, PageSize))), Expand: givenAll(expand)}
+}
+
+// searched is given the outcome of each search.
+func (c *Client) searched(err error) error {
+	switch {
+	case err == nil:
+		c.searchRefused.Store(false)
+	case mapping.Classify(err).NoSearch:
+		c.searchRefused.Store(true)
+		return ErrNoSearch
+	}
+	return err
+}
+
 // SearchRefused reports whether the latest search found that the account has no
 // Search. Use it only to choose between two ways to the same answer.
 func (c *Client) SearchRefused() bool { return c.searchRefused.Load() }
 
-// Try makes one search, and takes a 400 for a failure. Search would take it for
-// an account without Search, and quietly find less.
+// Try makes one search, to see that Stripe takes it.
 func (i Index[T]) Try(ctx context.Context, c *Client, query string, expand ...string) error {
-	_, err := fetchPage[T](c, string(i), &stripe.SearchParams{Context: ctx, Query: query, Limit: new(int64(1)), Expand: givenAll(expand)})
+	_, _, err := i.UpTo(ctx, c, query, 1, expand...)
 	return err
 }

@@ -172,8 +172,12 @@ func limitedAs(method, path string) string {
 func endpoint(method, path string) string {
 	_, path, _ = strings.Cut(path, "/v1/")
 	segments := strings.Split(path, "/")
-	if len(segments) > 1 && segments[1] != "search" && segments[1] != "sessions" {
-		segments[1] = "{id}"
+	id := 1
+	if segments[0] == "checkout" {
+		id = 2
+	}
+	if len(segments) > id && segments[id] != "search" {
+		segments[id] = "{id}"
 	}
 	return method + " /v1/" + strings.Join(segments, "/")
 }

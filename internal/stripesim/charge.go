@@ -72,11 +72,13 @@ type Charge struct {
 	// Legacy makes a charge with no PaymentIntent.
 	Legacy bool
 
-	Description    string
-	BillingEmail   string
-	BillingName    string
-	BillingPhone   string
-	ReceiptEmail   string
+	Description  string
+	BillingEmail string
+	BillingName  string
+	BillingPhone string
+	ReceiptEmail string
+	// ReceiptNumber is empty until a receipt is sent; see [Sim.SendReceipt].
+	ReceiptNumber  string
 	Metadata       map[string]string
 	IntentMetadata map[string]string
 
@@ -140,6 +142,13 @@ func (c *charge) describe() Charge {
 	described := c.Charge
 	described.Metadata, described.IntentMetadata = maps.Clone(c.Metadata), maps.Clone(c.IntentMetadata)
 	return described
+}
+
+// SendReceipt gives a charge its receipt number. No event is known to tell of that.
+func (s *Sim) SendReceipt(id, number string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.main.charges.must(id).ReceiptNumber = number
 }
 
 // SettleCharge ends a pending charge with the status succeeded or failed. Its

@@ -30,6 +30,7 @@ type wireCharge struct {
 	PaymentMethodDetails typed             `json:"payment_method_details"`
 	PresentmentDetails   *wirePresentment  `json:"presentment_details,omitempty"`
 	ReceiptEmail         *string           `json:"receipt_email"`
+	ReceiptNumber        *string           `json:"receipt_number"`
 	Refunded             bool              `json:"refunded"`
 	Refunds              *wireList         `json:"refunds,omitempty"`
 	SourceTransfer       *string           `json:"source_transfer"`
@@ -79,6 +80,7 @@ func (c *charge) wire(e expansion) object {
 		PaymentIntent:        link(c.intent, e, "payment_intent"),
 		PaymentMethodDetails: c.wireMethod(),
 		ReceiptEmail:         orNull(c.ReceiptEmail),
+		ReceiptNumber:        orNull(c.ReceiptNumber),
 		Refunded:             c.fullyRefunded(),
 		Status:               c.Status,
 		TransferGroup:        orNull(c.TransferGroup),

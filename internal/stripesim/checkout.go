@@ -61,8 +61,13 @@ func (a *account) addSession(spec CheckoutSession) *session {
 	if cs.intent != nil && cs.invoice == nil {
 		cs.intent.sessions.add(cs)
 	}
+	if cs.status() == statusComplete {
+		emit(a, "checkout.session.completed", cs, cs.intent.charge.Created, nil)
+	}
 	return cs
 }
+
+const statusComplete = "complete"
 
 func (s *session) status() string {
 	switch {
@@ -71,15 +76,20 @@ func (s *session) status() string {
 	case s.intent == nil:
 		return statusOpen
 	default:
-		return "complete"
+		return statusComplete
 	}
 }
 
 func (a *account) listSessions(c *call) action {
 	q, email, intentID := c.listQuery(), c.text("customer_details[email]"), c.text("payment_intent")
-	status, subscriptionID := c.enum("status", "complete", "expired", statusOpen), c.text("subscription")
+	status, subscriptionID := c.enum("status", statusComplete, "expired", statusOpen), c.text("subscription")
+	customerID := c.text("customer")
 	return func() (object, *Error) {
 		payment, err := a.intents.named("payment_intent", intentID)
+		if err != nil {
+			return nil, err
+		}
+		owner, err := a.customers.named("customer", customerID)
 		if err != nil {
 			return nil, err
 		}
@@ -91,6 +101,9 @@ func (a *account) listSessions(c *call) action {
 		}
 		return a.sessions.list(q, func(s *session) bool {
 			if subscriptionID != "" && (s.invoice == nil || s.invoice.Subscription != subscriptionID) {
+				return false
+			}
+			if owner != nil && (s.intent == nil || s.intent.charge.customer != owner) {
 				return false
 			}
 			return (email == "" || s.Email == email) && (status == "" || s.status() == status)

@@ -43,7 +43,9 @@ type Invoice struct {
 	OutOfBand bool
 	// CreditApplied is the part of Amount that the customer's balance paid.
 	CreditApplied int64
-	Metadata      map[string]string
+	// Tax is the part of Amount that is tax.
+	Tax      int64
+	Metadata map[string]string
 
 	// AttemptCount defaults to 1 once Stripe would have tried to collect.
 	AttemptCount int64

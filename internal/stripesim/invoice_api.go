@@ -93,6 +93,7 @@ type wireInvoice struct {
 	StatusTransitions            wireTransitions         `json:"status_transitions"`
 	Subscription                 expandable              `json:"subscription"`
 	SubscriptionDetails          wireSubscriptionDetails `json:"subscription_details"`
+	Tax                          *int64                  `json:"tax"`
 	Total                        int64                   `json:"total"`
 }
 
@@ -135,6 +136,7 @@ func (in *invoice) wire(e expansion) object {
 		StatusTransitions:   wireTransitions{unixOrNull(in.finalized), unixOrNull(in.paid), unixOrNull(in.voided)},
 		Subscription:        link(in.subscription, e, "subscription"),
 		SubscriptionDetails: wireSubscriptionDetails{in.subscriptionMetadata},
+		Tax:                 orNull(in.Tax),
 		Total:               in.Amount,
 	}
 	w.PrePaymentCreditNotesAmount, w.PostPaymentCreditNotesAmount = in.credited()

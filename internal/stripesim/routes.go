@@ -29,7 +29,8 @@ var routes = map[string]route{
 	"GET /v1/charges/{id}":   {one(kindCharge), func(a *account, c *call) action { return a.charges.retrieve(c) }},
 	"POST /v1/charges/{id}":  {one(kindCharge), (*account).updateCharge},
 
-	"GET /v1/checkout/sessions": {many(kindSession), (*account).listSessions},
+	"GET /v1/checkout/sessions":      {many(kindSession), (*account).listSessions},
+	"GET /v1/checkout/sessions/{id}": {one(kindSession), func(a *account, c *call) action { return a.sessions.retrieve(c) }},
 
 	"GET /v1/credit_notes":            {many(kindCreditNote), (*account).listCreditNotes},
 	"POST /v1/credit_notes":           {one(kindCreditNote), (*account).createCreditNote},
@@ -82,6 +83,7 @@ var routes = map[string]route{
 
 	"GET /v1/subscriptions":         {many(kindSubscription), (*account).listSubscriptions},
 	"POST /v1/subscriptions":        {one(kindSubscription), (*account).createSubscription},
+	"GET /v1/subscriptions/search":  {many(kindSubscription), (*account).searchSubscriptions},
 	"GET /v1/subscriptions/{id}":    {one(kindSubscription), func(a *account, c *call) action { return a.subscriptions.retrieve(c) }},
 	"POST /v1/subscriptions/{id}":   {one(kindSubscription), (*account).updateSubscription},
 	"DELETE /v1/subscriptions/{id}": {one(kindSubscription), (*account).deleteSubscription},
@@ -97,7 +99,10 @@ func findRoute(method, escapedPath string) (r route, id string, ok bool) {
 	if ok {
 		return r, "", true
 	}
-	const idSegment = 3
+	idSegment := 3
+	if strings.HasPrefix(escapedPath, "/v1/checkout/") {
+		idSegment++
+	}
 	segments := strings.Split(escapedPath, "/")
 	if len(segments) <= idSegment {
 		return route{}, "", false

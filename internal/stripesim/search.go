@@ -3,6 +3,7 @@ package stripesim
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,13 @@ func (s *Sim) SetSearchLag(d time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.main.searchLag = d
+}
+
+// SetSearchOldestFirst turns the order of Search's results round. Stripe promises none.
+func (s *Sim) SetSearchOldestFirst(oldestFirst bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.main.searchOldestFirst = oldestFirst
 }
 
 // searchable says how Search sees one kind of object. An empty string is null.
@@ -64,6 +72,12 @@ var invoiceFields = searchable[*invoice]{
 		"total":   func(in *invoice) int64 { return in.Amount },
 	},
 	metadata: func(in *invoice) map[string]string { return in.Metadata },
+}
+
+var subscriptionFields = searchable[*subscription]{
+	tokens:   map[string]func(*subscription) string{"status": func(s *subscription) string { return s.Status }},
+	numbers:  map[string]func(*subscription) int64{"created": func(s *subscription) int64 { return s.created }},
+	metadata: func(s *subscription) map[string]string { return s.Metadata },
 }
 
 // chargeFields is a charge as the index last saw it.
@@ -128,6 +142,10 @@ func (a *account) searchInvoices(c *call) action {
 	return search(a, c, &a.invoices, invoiceFields, nil, (*invoice).wire)
 }
 
+func (a *account) searchSubscriptions(c *call) action {
+	return search(a, c, &a.subscriptions, subscriptionFields, nil, (*subscription).wire)
+}
+
 func (a *account) searchIntents(c *call) action {
 	return search(a, c, &a.intents, intentFields, nil, (*intent).wire)
 }
@@ -165,7 +183,16 @@ func search[T resource](a *account, c *call, t *table[T], fields searchable[T], 
 		}
 		q.to = a.indexedUntil()
 		keep := func(item T) bool { return (indexed == nil || indexed(item)) && matches(item) }
-		hits, more := page(q, cursor, keep, []*timeline[T]{&t.timeline})
+		var (
+			hits []T
+			more bool
+		)
+		if a.searchOldestFirst {
+			hits = slices.DeleteFunc(slices.Clone(window(listQuery{to: q.to, before: q.after}, cursor, t.all())), func(item T) bool { return !keep(item) })
+			hits, more = hits[:min(len(hits), q.limit)], len(hits) > q.limit
+		} else {
+			hits, more = page(q, cursor, keep, []*timeline[T]{&t.timeline})
+		}
 		result := wireSearchResult{Object: "search_result", Data: make([]object, len(hits)), HasMore: more, URL: c.path}
 		for i, hit := range hits {
 			result.Data[i] = render(hit, c.expand["data"])

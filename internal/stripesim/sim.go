@@ -112,13 +112,14 @@ func (s *Sim) RunLate() {
 
 // account is the state of one Stripe account in one mode. Sim.mu guards it.
 type account struct {
-	now          func() time.Time
-	ids          *sequence
-	live         bool
-	refundEvents []string
-	noSearch     bool
-	searchLag    time.Duration
-	lowBalance   bool
+	now               func() time.Time
+	ids               *sequence
+	live              bool
+	refundEvents      []string
+	noSearch          bool
+	searchOldestFirst bool
+	searchLag         time.Duration
+	lowBalance        bool
 	// cancelStopsAll is set by Sim.SetCancelStopsOtherInvoices.
 	cancelStopsAll bool
 

@@ -41,6 +41,8 @@ type Subscription struct {
 	PeriodStart time.Time
 	PeriodEnd   time.Time
 	TrialEnd    time.Time
+	// Anchor is a billing_cycle_anchor later than the start.
+	Anchor time.Time
 	// TrialStart is set only for free days given later; see [Sim.GiveFreeDays].
 	TrialStart time.Time
 	// ClassicBilling keeps trial_start at the first trial. Flexible billing mode
@@ -187,7 +189,9 @@ func (s *subscription) planItem() *item {
 }
 
 // anchor is the start of the first full billing period.
-func (s *subscription) anchor() time.Time { return cmp.Or(s.restarted, s.TrialEnd, s.Created) }
+func (s *subscription) anchor() time.Time {
+	return cmp.Or(s.restarted, s.TrialEnd, s.Anchor, s.Created)
+}
 
 func (a *account) fillPeriod(sub *subscription) {
 	switch {

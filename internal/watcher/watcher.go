@@ -1,6 +1,6 @@
 // Package watcher does the background work on the ledger: it rebuilds one that is
 // not complete, follows open keys, makes follow-ups, and sweeps Stripe for
-// reversals. It never sends a refund or a cancellation that could execute.
+// reversals. It also keeps the Checkout index. It never sends a refund or a cancellation that could execute.
 package watcher
 
 import (

@@ -173,7 +173,11 @@ func (s *search) leads(ctx context.Context, q query) (customers []string, leads 
 	if q.may("order") && contract.ValidRef(q.bare) {
 		leads = append(leads, lead{"order " + q.bare, termsOf(s.chargesOfOrder(ctx, q.bare)...)})
 	}
-	return nil, leads
+	if q.label == "" && s.isCustomer(ctx, q.bare) {
+		customers = []string{q.bare}
+		leads = append(leads, lead{"customer " + q.bare, termsOf(s.targetsOf(ctx, customers)...)})
+	}
+	return customers, leads
 }
 
 func whyID(id string) string {

@@ -23,7 +23,10 @@ type shop struct {
 
 func openShop(t *testing.T) shop {
 	t.Helper()
-	s := shoptest.Open(t)
+	return shopOf(t, shoptest.Open(t))
+}
+
+func shopOf(t *testing.T, s *shoptest.Shop) shop {
 	return shop{s, New(Config{Ledger: s.Ledger, Inbox: s.Inbox, Actions: s.Actions, Tasks: s.Tasks, Account: s.Account, Mapping: s.Mapping}), t}
 }
 
@@ -205,7 +208,8 @@ func TestFind_NothingFoundSaysHowFarItReaches(t *testing.T) {
 	}
 	charge := s.Sim.AddGuestOrder("Ann@Example.com", stripesim.Charge{})
 	s.Refund("k", charge, 100)
-	want("ann@example.com", "exactly as typed in Checkout", true)
+	want("bob@example.com", "only if they paid through Checkout", true)
+	s.wantKeys("ann@example.com", "k")
 	want("PAY-7K3F9QS", "None are held", true)
 	if got := s.wantKeys("Ann@Example.com", "k"); got.Reach != nil {
 		t.Errorf("a match came with %q", got.Reach)

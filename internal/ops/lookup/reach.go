@@ -27,7 +27,7 @@ func (s *search) reach(text string, customerExists bool) (lines []string) {
 		lines = append(lines, "A case or ticket number, or a PAY- or SUB- reference, is found only through Chargeless's events. "+s.eventsReach())
 	}
 	if strings.Contains(text, "@") && s.cfg.Mapping.GuestCharges {
-		lines = append(lines, "A guest is found only by the email exactly as typed in Checkout, capitals included. Search for the charge or the ticket instead.")
+		lines = append(lines, "A guest is found by email only if they paid through Checkout and, if they typed other capitals, within the last year. Search for the charge or the ticket instead.")
 	}
 	return lines
 }

@@ -44,7 +44,7 @@ func (s *search) askStripe(ctx context.Context, text string) (customers, targets
 	case strings.Contains(text, "@"):
 		customers = s.customersByEmail(ctx, text)
 		return customers[:min(len(customers), maxCustomers)], append(s.guestCharges(ctx, text), s.targetsOf(ctx, customers)...)
-	case stripeapi.Customer.MatchesID(text):
+	case strings.HasPrefix(text, "cus_") && stripeapi.Customer.MatchesID(text):
 		if targets = s.targetsOf(ctx, []string{text}); len(targets) > 0 {
 			return []string{text}, targets
 		}
@@ -60,6 +60,15 @@ func (s *search) askStripe(ctx context.Context, text string) (customers, targets
 		}
 	}
 	return nil, nil
+}
+
+// isCustomer is for a text that may be a customer's id of the merchant's own.
+func (s *search) isCustomer(ctx context.Context, text string) bool {
+	_, err := stripeapi.Retrieve(ctx, s.stripe, stripeapi.Customer, text)
+	if stripeapi.IgnoreNotFound(err) != nil {
+		s.lacksStripe("a customer with this id", err)
+	}
+	return err == nil
 }
 
 func (s *search) chargesOfOrder(ctx context.Context, order string) []string {
@@ -148,7 +157,11 @@ func (s *search) guestCharges(ctx context.Context, email string) (ids []string) 
 	if email == "" || !s.cfg.Mapping.GuestCharges { // without guests the API key need not read Checkout Sessions
 		return nil
 	}
-	for _, spelling := range stripeapi.Spellings(email) {
+	others, err := s.cfg.Account.OtherSpellings(ctx, email)
+	if err != nil {
+		s.lacksStripe("guests' payments", err)
+	}
+	for _, spelling := range append(stripeapi.Spellings(email), others...) {
 		sessions, more, err := s.stripe.CheckoutSessions(spelling).UpTo(ctx, stripeapi.Span{}, maxCharges)
 		s.more = s.more || more
 		if ignoreMissing(err) != nil {

@@ -40,15 +40,12 @@ func (b *builder) readRefunds(ctx context.Context) ([]Row, error) {
 		rows []Row
 	)
 	if err := list.Scan(ctx, stripeapi.Span{From: b.Since.Unix(), To: b.Period.Last().Unix()}, func(page []*stripe.Refund) error {
+		ours, err := b.rowsOf(ctx, page...)
 		mu.Lock()
 		defer mu.Unlock()
-		for _, r := range page {
-			if row, ok := b.refundRow(r); ok {
-				rows = append(rows, row)
-			}
-		}
+		rows = append(rows, ours...)
 		b.Progress("refunds at Stripe", len(rows))
-		return nil
+		return err
 	}); err != nil {
 		return nil, err
 	}
@@ -56,8 +53,28 @@ func (b *builder) readRefunds(ctx context.Context) ([]Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows = append(b.keepOurs(ctx, rows), cameBack...)
+	rows = append(rows, cameBack...)
 	return rows, b.nameCreditNotes(ctx, rows)
+}
+
+// rowsOf returns the rows of those refunds that belong in the report, with their orders.
+func (b *builder) rowsOf(ctx context.Context, refunds ...*stripe.Refund) (rows []Row, _ error) {
+	charges := map[string]*stripe.Charge{}
+	for _, r := range refunds {
+		if row, ok := b.refundRow(r); ok {
+			rows, charges[r.Charge.ID] = append(rows, row), r.Charge
+		}
+	}
+	rows = b.keepOurs(ctx, rows)
+	refunded := make([]*stripe.Charge, len(rows))
+	for i, row := range rows {
+		refunded[i] = charges[row.Charge]
+	}
+	sessions, err := b.Stripe.SessionsFor(ctx, b.Mapping, nil, refunded...)
+	for i, c := range refunded {
+		rows[i].Order = b.Mapping.OrderRef(c, sessions)
+	}
+	return rows, err
 }
 
 // refundRow takes a refund for ours by its stamp, or by the ledger's word if the
@@ -70,7 +87,7 @@ func (b *builder) refundRow(r *stripe.Refund) (Row, bool) {
 	known := b.refunds[r.ID]
 	row := Row{
 		Time: e.CreatedAt.UTC().In(b.Period.Zone), Operation: contract.KindRefund,
-		Customer: "guest", Charge: r.Charge.ID, Refund: r.ID, Order: b.Mapping.OrderRef(r.Charge),
+		Customer: "guest", Charge: r.Charge.ID, Refund: r.ID,
 		Amount: major(e.Request.Amount), AmountMinor: e.Request.Amount.AmountMinor, Currency: e.Request.Amount.Currency,
 		Reason: cmp.Or(known.reason, e.Request.Reason), Status: Status(e.Status), Key: cmp.Or(known.key, e.Key), CreditNote: known.creditNote,
 	}
@@ -124,12 +141,12 @@ func (b *builder) readCameBack(ctx context.Context, own []Row) ([]Row, error) {
 		if err != nil {
 			return nil, stripeapi.IgnoreNotFound(err)
 		}
-		row, ok := b.refundRow(r)
-		if !ok || !time.Unix(r.Created, 0).Before(b.Since) || !b.Period.holds(row.ReversedAt) {
-			return nil, nil
+		rows, err := b.rowsOf(ctx, r)
+		if len(rows) == 0 || !time.Unix(r.Created, 0).Before(b.Since) || !b.Period.holds(rows[0].ReversedAt) {
+			return nil, err
 		}
-		row.Time, row.Status = row.ReversedAt, CameBack
-		return []Row{row}, nil
+		rows[0].Time, rows[0].Status = rows[0].ReversedAt, CameBack
+		return rows, err
 	})
 }
 

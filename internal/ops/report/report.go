@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"stripe-provider/contract"
@@ -113,6 +114,7 @@ type builder struct {
 	Report
 	// refunds is what the ledger knows, by the refund's id.
 	refunds map[string]recorded
+	gapsMu  sync.Mutex
 }
 
 // Build reads the ledger and Stripe. What it cannot read is among the Gaps.
@@ -145,6 +147,8 @@ func Build(ctx context.Context, cfg Config, p Period, now time.Time) Report {
 }
 
 func (b *builder) lacks(gap string) {
+	b.gapsMu.Lock()
+	defer b.gapsMu.Unlock()
 	if !slices.Contains(b.Gaps, gap) {
 		b.Gaps = append(b.Gaps, gap)
 	}

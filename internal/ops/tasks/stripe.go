@@ -42,7 +42,10 @@ func (v *visit) readCharge(ctx context.Context, id string) error {
 	}
 	c := facts.Charge
 	v.target, v.party = explain.ChargeTarget(facts), partyOf(c.Customer)
-	v.party.Order = v.cfg.Mapping.OrderRef(c)
+	// A task does not depend on its order, so a failure here only leaves that out.
+	if sessions, err := v.cfg.Account.Client().SessionsFor(ctx, v.cfg.Mapping, nil, c); err == nil {
+		v.party.Order = v.cfg.Mapping.OrderRef(c, sessions)
+	}
 	if c.Customer == nil && c.BillingDetails != nil {
 		v.party.Email = cmp.Or(c.BillingDetails.Email, c.ReceiptEmail)
 	}

@@ -88,7 +88,7 @@ var remedies = []remedy{
 		code:    codeOverLimit,
 		setting: "REFUND_DAILY_LIMIT", accepts: "Raise it, and that much more can be refunded unattended each day.",
 	},
-	{code: codeCustomerID, reason: "The customer's id is one that the contract does not allow, as an imported customer's can be."},
+	{code: codeCustomerID, reason: "The customer's id is one that the contract does not allow, or that could be taken for a guest's, as an imported customer's can be."},
 	{code: codeUnsupported, reason: "Stripe's API cannot refund the buyer: a cash voucher, Interac, or a connected account's copy of a platform's charge."},
 }
 

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,47 +19,63 @@ type Limit struct {
 	Suggested      contract.Money `json:"suggested"`
 	LargestPayment contract.Money `json:"largest_payment"`
 	PaidPerDay     contract.Money `json:"paid_per_day"` // at the pace of the sample
+	// LargestPrice is of the active prices, and BusiestDay the most refunded on a day of the last 90.
+	LargestPrice contract.Money `json:"largest_price"`
+	BusiestDay   contract.Money `json:"busiest_refund_day"`
 }
 
-// limitRule describes limits to the reader.
-const limitRule = "the larger of twice the largest payment and 5% of a day's payments, rounded up"
+const (
+	day        = 24 * time.Hour
+	refundSpan = 90 * day
+	// limitRule describes limits to the reader.
+	limitRule = "twice the busiest day's refunds of the last 90 days, plus five times the largest price or payment, rounded up"
+)
 
-// limits covers the plain prices of subscriptions too, since a currency that is not listed is refused.
+// limits covers the currencies of subscriptions and refunds too, since one that is not listed is refused.
 func (s sample) limits(now time.Time) []Limit {
-	options := mapping.Options{GuestCharges: true}
-	total, largest := map[string]int64{}, map[string]int64{}
+	total, payment, price, busiest := map[string]int64{}, map[string]int64{}, map[string]int64{}, map[string]int64{}
 	span := time.Hour // a shorter one says little about a day
 	for _, p := range s.payments {
-		if t, err := options.Transaction(p, nil); err == nil {
-			total[t.Amount.Currency] += t.Amount.AmountMinor
-			largest[t.Amount.Currency] = max(largest[t.Amount.Currency], t.Amount.AmountMinor)
-			span = max(span, now.Sub(time.Unix(p.Charge.Created, 0)))
+		paid := mapping.MinorUnits(cmp.Or(p.Charge.AmountCaptured, p.Charge.Amount), p.Charge.Currency)
+		total[paid.Currency] += paid.AmountMinor
+		payment[paid.Currency] = max(payment[paid.Currency], paid.AmountMinor)
+		span = max(span, now.Sub(time.Unix(p.Charge.Created, 0)))
+	}
+	for on, refunded := range s.refunded {
+		busiest[on.currency] = max(busiest[on.currency], refunded)
+	}
+	for _, p := range s.prices {
+		amount := mapping.MinorUnits(p.UnitAmount, p.Currency)
+		if p.Active && (payment[amount.Currency] > 0 || busiest[amount.Currency] > 0 || s.billsIn(amount.Currency)) {
+			price[amount.Currency] = max(price[amount.Currency], amount.AmountMinor)
 		}
 	}
-	for _, sub := range s.subscriptions {
-		if shown, err := options.Subscription(sub, nil, ""); err == nil && shown.Price != nil {
-			largest[shown.Price.Currency] = max(largest[shown.Price.Currency], shown.Price.AmountMinor)
+	for _, sub := range s.subscriptions { // whose price may no longer be active
+		if shown, err := (mapping.Options{}).Subscription(sub, nil, ""); err == nil && shown.Price != nil {
+			price[shown.Price.Currency] = max(price[shown.Price.Currency], shown.Price.AmountMinor)
 		}
 	}
 
 	limits := []Limit{}
 	for _, currency := range mapping.Currencies() {
-		if largest[currency] == 0 {
-			continue
-		}
 		money := func(amount int64) contract.Money { return contract.Money{AmountMinor: amount, Currency: currency} }
-		perDay := total[currency] * 24 / int64(span.Round(time.Hour)/time.Hour)
-		limits = append(limits, Limit{money(roundUp(max(2*largest[currency], perDay/20))), money(largest[currency]), money(perDay)})
+		if limit := 2*busiest[currency] + 5*max(payment[currency], price[currency]); limit > 0 {
+			perDay := total[currency] * 24 / int64(span.Round(time.Hour)/time.Hour)
+			limits = append(limits, Limit{money(roundUp(limit)), money(payment[currency]), money(perDay), money(price[currency]), money(busiest[currency])})
+		}
 	}
 	return limits
+}
+
+func (s sample) billsIn(currency string) bool {
+	return slices.ContainsFunc(s.subscriptions, func(sub *stripe.Subscription) bool { return strings.EqualFold(string(sub.Currency), currency) })
 }
 
 // unpriced returns the currencies of subscriptions that have no limit, present or
 // suggested, since nothing in the sample shows an amount in them.
 func (s sample) unpriced(limits map[string]int64) (currencies []string) {
 	for _, currency := range mapping.Currencies() {
-		billed := func(sub *stripe.Subscription) bool { return strings.EqualFold(string(sub.Currency), currency) }
-		if _, limited := limits[currency]; len(limits) > 0 && !limited && slices.ContainsFunc(s.subscriptions, billed) {
+		if _, limited := limits[currency]; len(limits) > 0 && !limited && s.billsIn(currency) {
 			currencies = append(currencies, currency)
 		}
 	}

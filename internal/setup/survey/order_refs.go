@@ -18,7 +18,14 @@ type OrderRefs struct {
 	// Keys are metadata keys that look like order numbers, and would add to that.
 	Keys []OrderKey `json:"keys"`
 	// InvoiceNumbers is the charges that would still have none, but for their invoice's number.
+	// It is 0 if that number would take the place of a better one on other charges.
 	InvoiceNumbers Share `json:"invoice_numbers"`
+	// Checkout is the charges whose order number is only in their Checkout Session's metadata.
+	Checkout Share `json:"checkout"`
+	// ReceiptNumbers is those that would still have none, but for their receipt's number.
+	ReceiptNumbers Share `json:"receipt_numbers"`
+	// SessionsDenied means that the API key may not read Checkout Sessions.
+	SessionsDenied bool `json:"sessions_denied,omitempty"`
 }
 
 // OrderKey is a metadata key, and the charges that have an order number under it.
@@ -38,19 +45,18 @@ var (
 	otherKey   = regexp.MustCompile(`(?i)total|amount|price|tax|date|time|count$|phone|mail|zip|post|customer|user|token|secret|key$|_at$`)
 )
 
-func (s sample) orderRefs(present mapping.Options) OrderRefs {
-	var missing []*stripe.Charge
+// orderRefs also returns the present options with what it suggests. It never suggests
+// client_reference_id, which a buyer can set, and which is often a user's id.
+func (s sample) orderRefs(present mapping.Options) (OrderRefs, mapping.Options) {
+	refs := OrderRefs{Shown: shareOf(s.gained(mapping.Options{}, present), len(s.payments)), Keys: []OrderKey{}, SessionsDenied: s.sessionsDenied}
 	names := map[string]bool{}
 	for _, p := range s.payments {
-		if present.OrderRef(p.Charge) == "" {
-			missing = append(missing, p.Charge)
-			for _, name := range orderLikeKeys(p.Charge) {
+		if present.OrderRef(p.Charge, s.sessions) == "" {
+			for _, name := range s.orderLikeKeys(p.Charge) {
 				names[name] = true
 			}
 		}
 	}
-	refs := OrderRefs{Shown: shareOf(len(s.payments)-len(missing), len(s.payments)), Keys: []OrderKey{}}
-
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if count := s.countOrderNumbers(name); count > 0 {
 			refs.Keys = append(refs.Keys, OrderKey{name, shareOf(count, len(s.payments))})
@@ -58,27 +64,50 @@ func (s sample) orderRefs(present mapping.Options) OrderRefs {
 	}
 	slices.SortStableFunc(refs.Keys, func(a, b OrderKey) int { return cmp.Compare(b.Count, a.Count) })
 
-	byKey, byNumber := mapping.Options{OrderRefKeys: refs.keysToUse(present)}, mapping.Options{OrderRefInvoiceNumber: true}
-	byInvoice := 0
-	for _, c := range missing {
-		if byKey.OrderRef(c) == "" && byNumber.OrderRef(c) != "" {
-			byInvoice++
+	best := present
+	best.OrderRefKeys = refs.keysToUse(present)
+	// try keeps a change that gives some charges an order number, and takes none away.
+	try := func(changed mapping.Options) Share {
+		gained := s.gained(best, changed)
+		if gained == 0 || slices.ContainsFunc(s.payments, func(p mapping.Payment) bool {
+			ref := best.OrderRef(p.Charge, s.sessions)
+			return ref != "" && ref != changed.OrderRef(p.Charge, s.sessions)
+		}) {
+			return Share{}
 		}
+		best = changed
+		return shareOf(gained, len(s.payments))
 	}
-	refs.InvoiceNumbers = shareOf(byInvoice, len(s.payments))
-	return refs
+	refs.Checkout = try(withSource(best, mapping.FromCheckout))
+	numbered := best
+	numbered.OrderRefInvoiceNumber = true
+	refs.InvoiceNumbers = try(numbered)
+	refs.ReceiptNumbers = try(withSource(best, mapping.FromReceiptNumber))
+	return refs, best
 }
 
-func orderLikeKeys(c *stripe.Charge) []string {
-	sources := []map[string]string{c.Metadata}
-	if c.PaymentIntent != nil {
-		sources = append(sources, c.PaymentIntent.Metadata)
+func withSource(o mapping.Options, source mapping.OrderSource) mapping.Options {
+	o.OrderRefSources = append(slices.Clone(o.OrderRefSources), source)
+	return o
+}
+
+// gained counts the charges that have an order number only after a change of options.
+func (s sample) gained(before, after mapping.Options) (count int) {
+	for _, p := range s.payments {
+		if before.OrderRef(p.Charge, s.sessions) == "" && after.OrderRef(p.Charge, s.sessions) != "" {
+			count++
+		}
 	}
-	if c.Invoice != nil {
-		sources = append(sources, c.Invoice.Metadata)
-	}
-	var names []string
-	for _, metadata := range sources {
+	return count
+}
+
+// under is the options that show what one metadata key holds, wherever it is.
+func under(key string) mapping.Options {
+	return mapping.Options{OrderRefKeys: []string{key}, OrderRefSources: []mapping.OrderSource{mapping.FromCheckout}}
+}
+
+func (s sample) orderLikeKeys(c *stripe.Charge) (names []string) {
+	for _, metadata := range mapping.OrderMetadata(c, s.sessions.Of(c)) {
 		for name, value := range metadata {
 			if plainKey.MatchString(name) && !otherKey.MatchString(name) && (orderKey.MatchString(name) || orderValue.MatchString(value)) {
 				names = append(names, name)
@@ -89,19 +118,24 @@ func orderLikeKeys(c *stripe.Charge) []string {
 }
 
 // countOrderNumbers counts the references that the mapping would show under a key. It is 0
-// if they do not look like order numbers, which have a digit and seldom repeat.
+// if they do not look like order numbers, which have a digit and seldom repeat, except on
+// the charges of one subscription.
 func (s sample) countOrderNumbers(key string) int {
-	only := mapping.Options{OrderRefKeys: []string{key}}
-	count, distinct := 0, map[string]bool{}
+	count, orders, distinct := 0, map[string]bool{}, map[string]bool{}
 	for _, p := range s.payments {
-		if ref := only.OrderRef(p.Charge); ref != "" {
+		if ref := under(key).OrderRef(p.Charge, s.sessions); ref != "" {
 			count++
+			if invoice := p.Charge.Invoice; invoice != nil && invoice.Subscription != nil {
+				orders[invoice.Subscription.ID] = true
+			} else {
+				orders[p.Charge.ID] = true
+			}
 			if strings.ContainsAny(ref, "0123456789") {
 				distinct[ref] = true
 			}
 		}
 	}
-	if 2*len(distinct) <= count {
+	if 2*len(distinct) <= len(orders) {
 		return 0
 	}
 	return count
@@ -118,12 +152,19 @@ func (r OrderRefs) keysToUse(present mapping.Options) []string {
 	return keys
 }
 
-func (r OrderRefs) lines(present mapping.Options) (lines []string) {
-	if keys := r.keysToUse(present); len(keys) > len(present.OrderRefKeys) {
+func orderLines(present, suggested mapping.Options) (lines []string) {
+	if keys := suggested.OrderRefKeys; len(keys) > len(present.OrderRefKeys) {
 		lines = append(lines, "ORDER_REF_KEYS="+shellQuote(strings.Join(keys, ",")))
 	}
-	if r.InvoiceNumbers.Count > 0 {
+	if suggested.OrderRefInvoiceNumber != present.OrderRefInvoiceNumber {
 		lines = append(lines, "ORDER_REF_INVOICE_NUMBER=true")
+	}
+	if len(suggested.OrderRefSources) > len(present.OrderRefSources) {
+		var names []string
+		for _, source := range suggested.OrderRefSources {
+			names = append(names, string(source))
+		}
+		lines = append(lines, "ORDER_REF_SOURCES="+strings.Join(names, ","))
 	}
 	return lines
 }

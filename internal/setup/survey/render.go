@@ -40,6 +40,11 @@ func (r Report) WriteText(w io.Writer) error {
 				v.Subscriptions, v.Days, v.MostDays)
 		}
 		r.writeOrderRefs(&b)
+		r.writeFindings(&b)
+		if r.Taxed.Count > 0 {
+			fmt.Fprintf(&b, "\nTax\n\n  %s of the charges paid an invoice with tax. A refund alone leaves the invoice and its tax as they are.\n"+
+				"  CREDIT_NOTES=true gives each such refund its credit note. The key needs Write on Credit notes.\n", r.Taxed)
+		}
 		r.writeLimits(&b)
 		if len(r.Unpriced) > 0 {
 			fmt.Fprintf(&b, "\nAdd %s to REFUND_DAILY_LIMIT yourself, or those refunds are refused: the subscriptions show no plain price to go by.\n", strings.Join(r.Unpriced, ", "))
@@ -118,12 +123,51 @@ func (r Report) writeOrderRefs(b *strings.Builder) {
 		return
 	}
 	refs := r.OrderRefs
-	fmt.Fprintf(b, "\nOrder numbers\n\n  %s of the charges have an order number that a customer can be found by.\n", refs.Shown)
+	fmt.Fprintf(b, "\nOrder numbers\n\n  %s of the charges show an order number.\n", refs.Shown)
 	for _, k := range refs.Keys {
 		fmt.Fprintf(b, "  %s have what looks like one under the metadata key %q. Is it what customers quote?\n", k.Share, k.Key)
 	}
+	if refs.Checkout.Count > 0 {
+		fmt.Fprintf(b, "  %s have one only in their Checkout Session, which ORDER_REF_SOURCES=checkout would use.\n", refs.Checkout)
+	}
 	if refs.InvoiceNumbers.Count > 0 {
 		fmt.Fprintf(b, "  %s have only an invoice number, which ORDER_REF_INVOICE_NUMBER would use.\n", refs.InvoiceNumbers)
+	}
+	if refs.ReceiptNumbers.Count > 0 {
+		fmt.Fprintf(b, "  %s have no other number than their receipt's, which ORDER_REF_SOURCES=receipt_number would use.\n", refs.ReceiptNumbers)
+	}
+	if refs.SessionsDenied {
+		b.WriteString("  The key may not read Checkout Sessions, so an order number that is kept there is not counted.\n")
+	} else if refs.Checkout.Count+refs.ReceiptNumbers.Count > 0 {
+		b.WriteString("  With ORDER_REF_SOURCES, the key needs Read on Checkout Sessions.\n")
+	}
+}
+
+func (r Report) writeFindings(b *strings.Builder) {
+	if len(r.Findings) == 0 {
+		return
+	}
+	fmt.Fprintf(b, "\nFinding customers\n\n  The newest payers (%d) were looked for as they would ask, by one thing at a time.\n\n", r.Findings[0].Payers)
+	table := tabwriter.NewWriter(b, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "  Gives\tPayers\tMissed now\tMissed with the lines below")
+	unchecked := 0
+	for _, f := range r.Findings {
+		gives, example := strings.ReplaceAll(string(f.By), "_", " "), ""
+		if f.By == ByEmail {
+			gives += ", in lower case"
+		}
+		if f.Example != "" {
+			example = ", such as " + f.Example
+		}
+		fmt.Fprintf(table, "  Their %s\t%d\t%s\t%s%s\n", gives, f.Payers, f.Missed, f.MissedWithLines, example)
+		unchecked += f.Unchecked
+	}
+	_ = table.Flush() // a Builder does not fail
+	if slices.ContainsFunc(r.Findings[1:], func(f Finding) bool { return f.MissedWithLines.Count > 0 }) {
+		b.WriteString("\n  A payment is found by only one of its numbers. Outside Checkout, a receipt number needs the email too.\n")
+	}
+	if unchecked > 0 {
+		fmt.Fprintf(b, "\n  %d searches failed at Stripe, and count as missed. With those lines set, `stripe-provider doctor` names a missing permission.\n", unchecked)
 	}
 }
 
@@ -133,9 +177,10 @@ func (r Report) writeLimits(b *strings.Builder) {
 	}
 	b.WriteString("\nDaily refund limit\n\n")
 	table := tabwriter.NewWriter(b, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "  Suggested\tLargest payment\tPaid in a day")
+	fmt.Fprintln(table, "  Suggested\tBusiest day's refunds\tLargest price\tLargest payment\tPaid in a day")
 	for _, l := range r.Limits {
-		fmt.Fprintf(table, "  %s\t%s\t%s\n", mapping.FormatMoney(l.Suggested), mapping.FormatMoney(l.LargestPayment), mapping.FormatMoney(l.PaidPerDay))
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\n", mapping.FormatMoney(l.Suggested), mapping.FormatMoney(l.BusiestDay), mapping.FormatMoney(l.LargestPrice),
+			mapping.FormatMoney(l.LargestPayment), mapping.FormatMoney(l.PaidPerDay))
 	}
 	_ = table.Flush() // a Builder does not fail
 	b.WriteString("\n  Each is " + limitRule + ".\n" +

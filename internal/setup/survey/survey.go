@@ -90,7 +90,11 @@ type Report struct {
 	Tallies   []Tally   `json:"tallies"`
 	Causes    []Cause   `json:"causes"`
 	OrderRefs OrderRefs `json:"order_refs"`
-	Limits    []Limit   `json:"daily_limits"`
+	// Findings say which of the newest payers a search would miss.
+	Findings []Finding `json:"finding_payers"`
+	// Taxed is the charges that paid an invoice with tax, whose refunds need credit notes.
+	Taxed  Share   `json:"taxed_invoices"`
+	Limits []Limit `json:"daily_limits"`
 	// Unpriced are the currencies of subscriptions that the limits would leave out.
 	Unpriced []string `json:"currencies_without_limit,omitempty"`
 	// Voids is what OPEN_INVOICES=void gives away, if it is set or suggested.
@@ -124,9 +128,14 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	if err := tryAll(ctx, cfg, cfg.Settings, trials); err != nil {
 		return Report{}, err
 	}
-	report := Report{Tallies: tally(trials), OrderRefs: s.orderRefs(cfg.Settings.Mapping), Limits: s.limits(time.Now())}
+	now := time.Now()
+	if err := s.readBackground(ctx, cfg, now); err != nil {
+		return Report{}, err
+	}
+	report := Report{Tallies: tally(trials), Taxed: s.taxed(), Limits: s.limits(now)}
 
 	suggested, limitLines := withLimits(cfg.Settings, report.Limits)
+	report.OrderRefs, suggested.Mapping = s.orderRefs(cfg.Settings.Mapping)
 	report.Unpriced = s.unpriced(suggested.DailyLimits)
 	var lines []string
 	for {
@@ -139,10 +148,27 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 			return Report{}, err
 		}
 	}
-	report.Lines = append([]string{}, slices.Concat(lines, report.OrderRefs.lines(cfg.Settings.Mapping), limitLines)...)
+	lines = append(lines, orderLines(cfg.Settings.Mapping, suggested.Mapping)...)
+	if report.Taxed.Count > 0 && !cfg.Settings.Mapping.CreditNotes {
+		lines = append(lines, "CREDIT_NOTES=true")
+	}
+	report.Lines = append([]string{}, slices.Concat(lines, limitLines)...)
 	report.Causes, report.WithLines = causes(trials), tally(trials)
-	report.Voids, err = voids(ctx, cfg.Account.Client(), trials, time.Now())
+	if report.Findings, err = s.findPayers(ctx, cfg, suggested.Mapping, now); err != nil {
+		return Report{}, err
+	}
+	report.Voids, err = voids(ctx, cfg.Account.Client(), trials, now)
 	return report, err
+}
+
+func (s sample) taxed() Share {
+	count := 0
+	for _, p := range s.payments {
+		if invoice := p.Charge.Invoice; invoice != nil && invoice.Tax > 0 {
+			count++
+		}
+	}
+	return shareOf(count, len(s.payments))
 }
 
 func tally(trials []*trial) []Tally {

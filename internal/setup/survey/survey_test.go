@@ -120,7 +120,7 @@ func TestRun_OnAVariedAccount(t *testing.T) {
 	})
 	want(t, report.Lines, []string{
 		"GUEST_CHARGES=by_email", "CONNECT_REFUNDS=reverse_transfer", "SCHEDULED_SUBSCRIPTIONS=release", "METERED_CANCEL=invoice",
-		"ORDER_REF_KEYS=order_id,shop_order", "REFUND_DAILY_LIMIT=JPY:20000,USD:10000",
+		"ORDER_REF_KEYS=order_id,shop_order", "REFUND_DAILY_LIMIT=JPY:50000,USD:40000",
 	})
 	want(t, []Share{report.WithLines[0].Served, report.WithLines[1].Served, report.WithLines[2].Served}, []Share{{19, 76}, {9, 90}, {10, 100}})
 
@@ -227,7 +227,7 @@ func TestRun_LeavesTheMerchantsChoices(t *testing.T) {
 		"refund refused currency_without_limit 1+0 REFUND_DAILY_LIMIT",
 		"refund refused currency_not_declared 1+0 CURRENCIES",
 	})
-	want(t, report.Lines, []string{"REFUND_DAILY_LIMIT=EUR:10000,GBP:10000,USD:5000"})
+	want(t, report.Lines, []string{"REFUND_DAILY_LIMIT=EUR:30000,GBP:30000,USD:5000"})
 	want(t, report.WithLines[0].Served, Share{1, 25})
 }
 
@@ -252,20 +252,29 @@ func TestRun_NamesTheKeysThatLookLikeOrderNumbers(t *testing.T) {
 		}
 	}
 	report := run(t, sim, Settings{Mapping: mapping.Options{GuestCharges: true}})
-	want(t, report.OrderRefs, OrderRefs{Share{2, 20}, []OrderKey{{"Order #", Share{5, 50}}, {"name", Share{2, 20}}}, Share{1, 10}})
+	want(t, report.OrderRefs, OrderRefs{Shown: Share{2, 20}, Keys: []OrderKey{{"Order #", Share{5, 50}}, {"name", Share{2, 20}}}, InvoiceNumbers: Share{1, 10}})
 	want(t, report.Lines[:2], []string{"ORDER_REF_KEYS='order_id,Order #,name'", "ORDER_REF_INVOICE_NUMBER=true"})
 }
 
-func TestRun_SuggestsALimitFromThePaceOfPayments(t *testing.T) {
+func TestRun_SuggestsALimitFromRefundsAndTheLargestPrice(t *testing.T) {
 	t.Parallel()
 	sim := stripesim.New(stripesim.Options{})
-	for range 20 {
-		sim.AddCharge(stripesim.Charge{Amount: 700000, Currency: "isk", Created: time.Now().Add(-2 * time.Hour)})
+	refund := func(n, daysAgo int, status string) {
+		at := time.Now().Truncate(day).Add(-time.Duration(daysAgo) * day)
+		for range n {
+			sim.AddRefund(stripesim.Refund{Charge: sim.AddCharge(stripesim.Charge{Amount: 700000, Currency: "isk", Created: at}), Created: at, Status: status})
+		}
 	}
+	refund(4, 80, "succeeded")
+	refund(3, 2, "succeeded")
+	refund(9, 2, "failed")
+	refund(20, 100, "succeeded")
+	sim.AddPrice(stripesim.Price{Amount: 9900, Currency: "eur", Interval: "year"})
+	sim.AddPrice(stripesim.Price{Amount: 9900, Currency: "gbp"}) // nobody pays in it
 	sim.AddSubscription(stripesim.Subscription{Customer: sim.AddCustomer(stripesim.Customer{}), Price: sim.AddPrice(stripesim.Price{Amount: 1200, Currency: "eur"})})
-	// Stripe counts hundredths of a króna, and the limit whole ones: 5% of 20 × 7,000 × 12 is 84,000.
+	// Stripe counts hundredths of a króna, and the limit whole ones: 2 × 4 × 7,000 + 5 × 7,000 is 91,000.
 	lines := run(t, sim, Settings{}).Lines
-	want(t, lines[len(lines)-1], "REFUND_DAILY_LIMIT=EUR:3000,ISK:90000")
+	want(t, lines[len(lines)-1], "REFUND_DAILY_LIMIT=EUR:50000,ISK:100000")
 }
 
 func TestRun_NamesACurrencyThatItCannotSuggestALimitFor(t *testing.T) {

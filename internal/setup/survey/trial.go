@@ -127,7 +127,7 @@ func refusedForItsGroup(ctx context.Context, account *stripeadapter.Account, set
 }
 
 func (t *trial) tryCancel(ctx context.Context, account *stripeadapter.Account, settings Settings) result {
-	if c := t.subscription.Customer; c == nil || !contract.ValidRef(c.ID) {
+	if c := t.subscription.Customer; c == nil || !mapping.ValidCustomerID(c.ID) {
 		return result{outcome: Hidden, code: codeCustomerID}
 	}
 	if _, err := settings.Mapping.Subscription(t.subscription, nil, ""); err != nil {

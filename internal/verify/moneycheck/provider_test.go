@@ -71,7 +71,7 @@ func startProvider(t *testing.T, a *account, store redis.UniversalClient, namesp
 	ledger, log := idem.NewLedger(idem.Config{Redis: store, Namespace: namespace, Now: a.clock.Now}), slog.New(slog.DiscardHandler)
 	adapter := stripeadapter.New(stripeadapter.Config{Account: account, Ledger: ledger, Log: log, SigningSecrets: []string{signingSecret}, Now: a.clock.Now})
 	server := httptest.NewServer(adapter)
-	return &provider{
+	p := &provider{
 		t:       t,
 		client:  caller.Client{BaseURL: server.URL, Secret: signingSecret, HTTP: server.Client(), Now: a.clock.Now},
 		watcher: watcher.New(watcher.Config{Machine: adapter.Machine(), Stripe: account.Client(), Log: log, Now: a.clock.Now}),
@@ -81,6 +81,8 @@ func startProvider(t *testing.T, a *account, store redis.UniversalClient, namesp
 		}),
 		stop: func() { server.Close(); adapter.Wait(); stripe.Close() },
 	}
+	p.watch()
+	return p
 }
 
 // watch does one round of the background work.

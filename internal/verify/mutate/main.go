@@ -24,7 +24,7 @@ import (
 
 var (
 	mutated = []string{
-		"idem/*.go", "idem/*.lua", "internal/stripeapi/stamps/*.go", "internal/watcher/*.go",
+		"idem/*.go", "idem/*.lua", "internal/stripeapi/stamps/*.go", "internal/watcher/watcher.go", "internal/watcher/scan.go",
 		"mapping/precheck*.go", "mapping/credit.go", "mapping/invoice.go", "mapping/keys.go",
 		"mapping/payment.go", "mapping/stamp.go", "mapping/followup.go",
 		"stripeadapter/processor.go", "stripeadapter/check_*.go", "stripeadapter/send.go", "stripeadapter/followup.go",
