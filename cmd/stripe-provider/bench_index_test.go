@@ -84,7 +84,7 @@ func BenchmarkCheckoutIndex(b *testing.B) {
 		step()
 	}
 	figures["calls/30d"] = float64(len(calls) - before)
-	for _, order := range []string{"1", "1000-4", fmt.Sprint("1000-", sessions+4)} {
+	for _, order := range []string{"50001", "1000-50004", fmt.Sprint("1000-", sessions+4)} {
 		if ids, err := index.Sessions(b.Context(), mapping.OrderHint(order)); err != nil || len(ids) != 1 {
 			b.Errorf("%s leads to %v (%v)", order, ids, err)
 		}

@@ -37,7 +37,7 @@ func TestFindAndTheReportAgreeOnAnOrderInCheckout(t *testing.T) {
 		s.Must(err)
 	}
 
-	built := report.Build(t.Context(), report.Config{Ledger: s.Ledger, Tasks: s.Tasks, Stripe: s.Account.Client(), Mapping: s.Mapping},
+	built := report.Build(t.Context(), report.Config{Ledger: s.Ledger, Tasks: opened.Tasks, Stripe: s.Account.Client(), Mapping: s.Mapping},
 		report.Period{Since: since, Until: opened.Now(), Zone: time.UTC}, opened.Now())
 	if len(built.Rows) != len(orders) {
 		t.Fatalf("got %+v", built)
