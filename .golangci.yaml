@@ -121,7 +121,7 @@ linters:
         linters: [forbidigo]
       - path: _test\.go # Tests hold made-up secrets and seeded randomness, and talk to loopback.
         linters: [gosec, noctx]
-      - path: ^internal/verify/mutate/ # It reads the sources, and runs the tests that it builds.
+      - path: ^(internal/verify/mutate|deploy/dist)/ # They read the sources, and build them.
         linters: [gosec]
 
 formatters:

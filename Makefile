@@ -3,13 +3,16 @@ GOLANGCI_LINT_VERSION := v2.12.2
 TOOLS := $(shell go env GOPATH)/stripe-provider-tools
 GOLANGCI_LINT := $(TOOLS)/$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: help build check format-check vet lint test test-short test-race test-release baseline fuzz simulate mutate bench check-deploy
+.PHONY: help build dist check format-check vet lint test test-short test-race test-release baseline fuzz simulate mutate bench check-deploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/stripe-provider
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/stripe-provider
+
+dist: ## Build this machine's archive into dist/, as a release does. TARGETS='linux/arm64 darwin/arm64' builds others
+	go run ./deploy/dist $(TARGETS)
 
 check: format-check vet lint test-release test-race ## What CI runs
 

@@ -1,6 +1,7 @@
 package mapping
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stripe/stripe-go/v79"
@@ -23,6 +24,11 @@ func TestRemainder_LeavesOutOnlyTheReleaseOfAHold(t *testing.T) {
 		p := paidByCard(&tc.refund)
 		p.Charge.AmountCaptured = 4000
 		wantEqual(t, "after a refund of the uncaptured part "+name, p.remainder(), tc.left)
+	}
+	for bookedAt, left := range map[int64]int64{0: 4000, checkedAt - 60: 4000, checkedAt - 61: 3000} { // 0 is not expanded
+		p := paidByCard(&stripe.Refund{Amount: 1000, Status: "succeeded", Created: checkedAt})
+		p.Charge.AmountCaptured, p.Charge.BalanceTransaction = 4000, &stripe.BalanceTransaction{Created: bookedAt}
+		wantEqual(t, fmt.Sprint("after a capture at ", bookedAt), p.remainder(), left)
 	}
 	wantEqual(t, "not captured", Payment{Charge: &stripe.Charge{Amount: 5000, AmountCaptured: 4000}}.remainder(), 5000)
 }
@@ -54,10 +60,11 @@ func TestMethod_ShowsTheDigitsAndFingerprintOfARealCard(t *testing.T) {
 		details details
 		want    [2]string
 	}{
-		"Link as the brand":     {details{Card: &card{Brand: "link", Last4: "0000"}}, [2]string{}},
-		"a card kept with Link": {details{Card: &card{Brand: "visa", Last4: "4242", Wallet: link}}, [2]string{"4242", ""}},
-		"at a reader":           {details{CardPresent: &stripe.ChargePaymentMethodDetailsCardPresent{Last4: "4242", Fingerprint: "f"}}, [2]string{"4242", "f"}},
-		"Interac":               {details{InteracPresent: &stripe.ChargePaymentMethodDetailsInteracPresent{Last4: "4242", Fingerprint: "f"}}, [2]string{"4242", "f"}},
+		"Link as the brand":        {details{Card: &card{Brand: "link", Last4: "0000"}}, [2]string{}},
+		"a card kept with Link":    {details{Card: &card{Brand: "visa", Last4: "4242", Wallet: link}}, [2]string{"4242", ""}},
+		"a card that ends in 0000": {details{Card: &card{Brand: "visa", Last4: "0000"}}, [2]string{"0000", ""}},
+		"at a reader":              {details{CardPresent: &stripe.ChargePaymentMethodDetailsCardPresent{Last4: "4242", Fingerprint: "f"}}, [2]string{"4242", "f"}},
+		"Interac":                  {details{InteracPresent: &stripe.ChargePaymentMethodDetailsInteracPresent{Last4: "4242", Fingerprint: "f"}}, [2]string{"4242", "f"}},
 	} {
 		m := methodOf(&stripe.Charge{PaymentMethodDetails: &tc.details})
 		wantEqual(t, name, [2]string{m.last4, m.fingerprint}, tc.want)

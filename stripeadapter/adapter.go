@@ -38,6 +38,9 @@ type Config struct {
 
 	// OnRequest, if set, is called for every answer.
 	OnRequest func(operation string, status int, took time.Duration)
+	// OnWrongSignature, if set, is called for a request to a real route that is answered 401 though
+	// its timestamp is fresh, with the settings that it was checked against.
+	OnWrongSignature func(settings string)
 	// Now, if set, replaces the clock.
 	Now func() time.Time
 }
@@ -96,6 +99,13 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	routed := *r
 	routed.URL = &url.URL{Path: a.auth.route(r)}
 	a.router.ServeHTTP(w, &routed)
+}
+
+// Route returns r's path, still escaped and less any base path, and whether it is among the
+// adapter's own. It is for this module's internal packages.
+func (a *Adapter) Route(r *http.Request) (path string, ours bool) {
+	path = a.auth.route(r)
+	return path, isOurRoute(path)
 }
 
 // Watch does the background work until ctx ends: it rebuilds a ledger that is

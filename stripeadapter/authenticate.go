@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -97,6 +98,22 @@ func (a authenticator) verify(r *http.Request) ([]byte, error) {
 		return nil, errBearer
 	default:
 		return m.Body, nil
+	}
+}
+
+var stripeTimestamp = regexp.MustCompile(`(?:^|,)t=(\d+)`)
+
+// reportIfFresh is given a request that was answered 401. One without a fresh timestamp is a scanner's.
+func (a *Adapter) reportIfFresh(r *http.Request) {
+	settings, timestamp, signature := "SIGNING_SECRET, PUBLIC_URL and any BEARER_TOKEN", r.Header.Get(contract.HeaderTimestamp), r.Header.Get(contract.HeaderSignature)
+	if r.URL.Path == stripeWebhookPath {
+		settings, timestamp, signature = "STRIPE_WEBHOOK_SECRET", "", r.Header.Get("Stripe-Signature")
+		if found := stripeTimestamp.FindStringSubmatch(signature); found != nil {
+			timestamp = found[1]
+		}
+	}
+	if a.cfg.OnWrongSignature != nil && contract.CheckFresh(timestamp, signature, a.cfg.Now()) == nil {
+		a.cfg.OnWrongSignature(settings)
 	}
 }
 

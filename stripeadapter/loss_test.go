@@ -48,6 +48,15 @@ func TestLoss_OfACancellationWhoseStampWasReplacedRefusesNothingThatRan(t *testi
 	w.cancel("never ran", untouched, true).want("already_canceled")
 }
 
+func TestLoss_HoldsBackNoRejectionThatStripeGaveUnderTheKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	subscription := w.subscription()
+	w.WipeRedis()
+	w.Sim.FailNext(1, http.MethodPost, "/v1/subscriptions/", stripesim.Fault{Fail: &stripesim.Error{Status: http.StatusBadRequest}})
+	w.cancel("K", subscription, true).want("x_stripe_error")
+}
+
 // backUp returns what puts Redis back to this moment, while it runs.
 func (w *world) backUp() (restore func()) {
 	admin := w.Redis().Client()

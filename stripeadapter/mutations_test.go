@@ -2,6 +2,7 @@ package stripeadapter
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -275,4 +276,7 @@ func TestGetOperation_ADemotedRedisNeverSaysUnknown(t *testing.T) {
 	}
 	w.refund("k", w.charge(10000), 100).want("succeeded")
 	stale.getOperation("k").want("unavailable")
+	if _, err := stale.ledger.Get(t.Context(), "k"); !errors.Is(err, idem.ErrStore) {
+		t.Errorf("staff are told %v", err)
+	}
 }

@@ -34,7 +34,7 @@ func (a *Adapter) route() {
 	}
 
 	if len(a.cfg.StripeWebhookSecrets) > 0 {
-		post("/webhooks/stripe", serve(a, "stripe_webhook", ratelimit.Background, a.verifyStripeSignature, byBody(parseStripeEvent, a.handleStripeEvent)))
+		post(stripeWebhookPath, serve(a, "stripe_webhook", ratelimit.Background, a.verifyStripeSignature, byBody(parseStripeEvent, a.handleStripeEvent)))
 	}
 	if a.cfg.Events != nil {
 		post("/webhooks/chargeless", a.cfg.Events)

@@ -96,6 +96,9 @@ func serve[T any](a *Adapter, operation string, p ratelimit.Priority, verify fun
 		if a.cfg.OnRequest != nil {
 			a.cfg.OnRequest(operation, status, took)
 		}
+		if code == contract.CredentialsRejected && operation != "unmatched" {
+			a.reportIfFresh(r)
+		}
 		if level := levelOf(status, code); a.cfg.Log.Enabled(ctx, level) {
 			line := []slog.Attr{
 				slog.String("operation", operation), slog.Int("status", status),

@@ -13,7 +13,10 @@ import (
 	"stripe-provider/mapping"
 )
 
-const maxWebhookBytes = 2 << 20
+const (
+	stripeWebhookPath = "/webhooks/stripe"
+	maxWebhookBytes   = 2 << 20
+)
 
 // verifyStripeSignature checks only the signature. stripe-go's ConstructEvent would also
 // refuse an event of any API version but its own.

@@ -5,14 +5,14 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
+	"stripe-provider/internal/testkit/browsertest"
+
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -28,35 +28,12 @@ type browser struct {
 
 func openBrowser(t *testing.T) *browser {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it runs a browser")
-	}
-	path, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatal("chromium is not on PATH, and CI must test the console in a real browser")
-	}
-	if err != nil {
-		const notice = "chromium is not on PATH: skipping the console's test in a browser"
-		// `go test ./...` hides the output of a package that passes.
-		if tty, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
-			fmt.Fprintln(tty, notice)
-			_ = tty.Close()
-		}
-		t.Skip(notice)
-	}
+	ctx := browsertest.Open(t)
 	address := regexp.MustCompile(`console is at http://(\S+)/`).FindStringSubmatch(startDemo(t))
 	if address == nil {
 		t.Fatal("the demo did not print its console's address")
 	}
-	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	t.Cleanup(stop)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(closeTab)
 	b := &browser{t, ctx, "http://" + address[1]}
-	if _, err := chromedp.Call(ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true}); err != nil {
-		t.Fatal(err)
-	}
 	b.load(chromedp.Navigate(fmt.Sprintf("http://%s:%s@%s/", consoleName, consolePassword, address[1])))
 	return b
 }

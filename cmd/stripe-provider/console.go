@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,11 +16,66 @@ import (
 const minPassword = 16
 
 func (s *settings) console() console.Config {
-	cfg := console.Config{Addr: s.address(s.ConsoleAddr), URL: s.consoleURL()}
+	cfg := console.Config{Path: s.consolePath(), URL: s.consoleURL()}
+	if cfg.Path == "" {
+		cfg.Addr = s.address(s.ConsoleAddr)
+	}
 	cfg.Users = s.addUsers(s.addUsers(nil, s.ConsoleOperators, true), s.ConsoleViewers, false)
-	s.warnIf(cfg.URL != nil && cfg.URL.Scheme == "http" && !slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, cfg.URL.Hostname()),
-		s.ConsoleURL, "is plain http, so passwords would cross the network unencrypted", "Serve the console behind TLS.")
+	cfg.SingleSignOn = s.singleSignOn(cfg.URL)
+	s.warnIf(cfg.URL != nil && cfg.URL.Scheme == "http" && !isLoopback(cfg.URL.Hostname()),
+		s.ConsoleURL, "is plain http, so passwords and cookies would cross the network unencrypted", "Serve the console behind TLS.")
+	s.warnIf(cfg.Path != "" && !cfg.On(), s.ConsolePath, "is set, but nobody may sign in, so the console is off", "Set CONSOLE_OPERATORS, or single sign-on.")
 	return cfg
+}
+
+var plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)+$`)
+
+// consolePath starts with a slash, and does not end with one.
+func (s *settings) consolePath() string {
+	v := s.ConsolePath
+	if v.value == "" {
+		return ""
+	}
+	const fix = "Use a path of its own, such as /console."
+	path := "/" + strings.Trim(v.value, "/")
+	first, _, _ := strings.Cut(path[1:], "/")
+	s.require(!slices.Contains([]string{"", "v1", "webhooks", "healthz", "readyz"}, first), v, "would hide the contract's routes", fix)
+	s.require(plainPath.MatchString(path), v, "is not a plain path", fix)
+	if public := s.publicURL(); s.StripeAPIKey.value != "" && s.live() {
+		s.require(public != nil && public.Scheme == "https", v, "needs an https PUBLIC_URL beside a live Stripe key", "Set PUBLIC_URL to the address behind your TLS proxy.")
+	}
+	return path
+}
+
+// singleSignOn is nil if none of its settings is given.
+func (s *settings) singleSignOn(consoleURL *url.URL) *console.SingleSignOn {
+	secret := s.secret(s.OIDCClientSecret)
+	if s.OIDCIssuer.value+s.OIDCClientID.value+secret.value+s.OIDCViewers.value+s.OIDCOperators.value == "" {
+		return nil
+	}
+	for _, v := range []variable{s.OIDCIssuer, s.OIDCClientID, secret} {
+		s.require(v.value != "", v, "is not set, and single sign-on needs it", "Take it from the application that you registered with your identity provider.")
+	}
+	if issuer := s.httpURL(s.OIDCIssuer, "https://accounts.google.com"); issuer != nil {
+		s.require(!s.live() || issuer.Scheme == "https", s.OIDCIssuer, "is plain http beside a live Stripe key", "Use https.")
+		s.require(!strings.Contains(issuer.Path, "/.well-known/"), s.OIDCIssuer, "is the address of the provider's document", "Leave off /.well-known/openid-configuration.")
+	}
+	s.require(consoleURL != nil, s.ConsoleURL, "is not set, and single sign-on needs the console's public address", "Set it, or both CONSOLE_PATH and PUBLIC_URL.")
+	sso := &console.SingleSignOn{
+		Issuer: s.OIDCIssuer.value, ClientID: s.OIDCClientID.value, ClientSecret: secret.value, APIKey: s.StripeAPIKey.value,
+		Viewers: s.admitted(s.OIDCViewers), Operators: s.admitted(s.OIDCOperators),
+	}
+	s.require(len(sso.Viewers)+len(sso.Operators) > 0, s.OIDCOperators, "and CONSOLE_OIDC_VIEWERS name nobody", "List who may sign in, in one or both.")
+	return sso
+}
+
+func (s *settings) admitted(v variable) (all []console.Admitted) {
+	for i, entry := range v.list() {
+		admitted, ok := console.ParseAdmitted(entry)
+		s.require(ok, v, fmt.Sprintf("has an entry that cannot be read (entry %d)", i+1), "Write ann@example.com, @example.com or group:NAME, with commas between.")
+		all = append(all, admitted)
+	}
+	return all
 }
 
 // addUsers names an entry only by its place: a misplaced comma or colon can make
@@ -43,6 +99,9 @@ func (s *settings) addUsers(users []console.User, v variable, operator bool) []c
 
 // consoleURL is nil if it is unset or wrong.
 func (s *settings) consoleURL() *url.URL {
+	if path := s.consolePath(); path != "" && s.ConsoleURL.value == "" && s.publicURL() != nil {
+		return s.publicURL().ResolveReference(&url.URL{Path: strings.TrimRight(s.publicURL().Path, "/") + path})
+	}
 	u := s.httpURL(s.ConsoleURL, "https://console.example.com, with any path")
 	if u == nil || !s.require(u.User == nil && u.RawQuery == "" && u.Fragment == "", s.ConsoleURL,
 		"has more than a host and a path", "Use the address of the console's first page, without a name or password.") {

@@ -49,11 +49,16 @@ func examine(ctx context.Context, s *settings, cfg server.Config) []doctor.Findi
 		findings = append(findings, doctor.Sample(ctx, sample)...)
 	}
 	findings = append(findings, doctor.Facts(ctx, cfg.Adapter.CustomerFacts, p.Account.Client(), cfg.Account.Mapping)...)
+	findings = append(findings, doctor.Alerts(cfg.AlertURL))
+	if sso := cfg.Console.SingleSignOn; sso != nil {
+		findings = append(findings, doctor.SingleSignOn(ctx, sso, cfg.Console.URL))
+	}
 	redis, reachable := checkRedis(ctx, cfg)
 	findings = append(findings, redis...)
 	if !reachable {
 		return findings
 	}
+	findings = append(findings, doctor.RedisCommands(ctx, cfg.Ledger.Redis, cfg.Ledger.Namespace))
 	findings = append(findings, doctor.Ledger(ctx, p.Ledger)...)
 	if stripeWorks {
 		findings = append(findings, doctor.Account(ctx, p.Machine))

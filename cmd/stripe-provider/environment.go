@@ -60,11 +60,18 @@ type environment struct {
 	EventsMaxBytes         variable `envconfig:"EVENTS_MAX_BYTES" default:"128MiB"`
 	EventsRedact           variable `envconfig:"EVENTS_REDACT" default:"false"`
 	ChargelessConnectionID variable `envconfig:"CHARGELESS_CONNECTION_ID"`
+	ReconcileEvery         variable `envconfig:"RECONCILE_EVERY" default:"24h"`
 	AlertWebhookURL        variable `envconfig:"ALERT_WEBHOOK_URL" secret:"true"`
 	ConsoleViewers         variable `envconfig:"CONSOLE_VIEWERS" secret:"true"`
 	ConsoleOperators       variable `envconfig:"CONSOLE_OPERATORS" secret:"true"`
 	ConsoleAddr            variable `envconfig:"CONSOLE_ADDR" default:"127.0.0.1:8090"`
 	ConsoleURL             variable `envconfig:"CONSOLE_URL"`
+	ConsolePath            variable `envconfig:"CONSOLE_PATH"`
+	OIDCIssuer             variable `envconfig:"CONSOLE_OIDC_ISSUER"`
+	OIDCClientID           variable `envconfig:"CONSOLE_OIDC_CLIENT_ID"`
+	OIDCClientSecret       variable `envconfig:"CONSOLE_OIDC_CLIENT_SECRET" secret:"true"`
+	OIDCViewers            variable `envconfig:"CONSOLE_OIDC_VIEWERS"`
+	OIDCOperators          variable `envconfig:"CONSOLE_OIDC_OPERATORS"`
 	LogLevel               variable `envconfig:"LOG_LEVEL" default:"info"`
 	LogFormat              variable `envconfig:"LOG_FORMAT" default:"json"`
 }
@@ -156,8 +163,8 @@ func (s *settings) reject(v variable, p settingProblem) {
 }
 
 func (s *settings) warnIf(worrying bool, v variable, problem, fix string) {
-	if worrying {
-		s.warnings = append(s.warnings, settingProblem{v.name + " " + problem, fix})
+	if p := (settingProblem{v.name + " " + problem, fix}); worrying && !slices.Contains(s.warnings, p) {
+		s.warnings = append(s.warnings, p)
 	}
 }
 

@@ -54,7 +54,7 @@ func TestEnvironment_WarnsOfAComment(t *testing.T) {
 
 func TestEnvironment_EveryCommandShowsTheWarnings(t *testing.T) {
 	openShop(t, 0, "REFUND_DAILY_LIMITS=USD:5000")
-	if out := cli(t, words("doctor"), 1); strings.Count(out, "REFUND_DAILY_LIMITS") != 1 {
+	if out := cli(t, words("doctor"), 0); strings.Count(out, "REFUND_DAILY_LIMITS") != 1 {
 		t.Errorf("doctor did not warn once:\n%s", out)
 	}
 	cli(t, words("operations list"), 0, "warning:", "Did you mean REFUND_DAILY_LIMIT?")

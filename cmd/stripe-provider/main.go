@@ -71,7 +71,8 @@ func rootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.AddCommand(
 		serveCommand(), callCommand(), checkCommand(), doctorCommand(), surveyCommand(), reconcileCommand(), versionCommand(), completionCommand(),
-		findCommand(), reportCommand(), pauseCommand(), resumeCommand(),
+		findCommand(), reportCommand(), pauseCommand(), resumeCommand(), eraseCommand(),
+		parent("alerts", "Try the webhook that alerts are posted to", alertsTestCommand()),
 		parent("operations", "Inspect the ledger of refunds and cancellations", operationsListCommand(), operationsShowCommand(), operationsNoteCommand(), operationsResolveCommand()),
 		parent("tasks", "List and close what needs a person", tasksListCommand(), tasksCloseCommand()),
 		parent("events", "Inspect the events received from Chargeless", eventsListCommand(), eventsShowCommand()),

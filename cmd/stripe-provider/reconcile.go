@@ -18,7 +18,7 @@ func reconcileCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reconcile",
 		Short: "Compare Chargeless's events, the ledger and Stripe",
-		Long:  "Compare Chargeless's events, the ledger and Stripe, and exit with 1 on drift. It never moves money.",
+		Long:  "Compare Chargeless's events, the ledger and Stripe, and exit with 1 on drift. It never moves money.\nA server does this by itself every RECONCILE_EVERY.",
 		Example: "  stripe-provider reconcile --since 7d\n" +
 			"  stripe-provider reconcile --since 2026-10-01 --csv > october.csv",
 		Args: cobra.NoArgs,
@@ -33,13 +33,13 @@ func reconcileCommand() *cobra.Command {
 		if err == nil && (from.After(now) || from.Year() < 2010) {
 			err = usagef("--since must be between 2010 and now")
 		}
-		p, err := s.build(server.Config{Account: s.account(), AlertURL: s.alertURL(), Console: console.Config{URL: s.consoleURL()}}, err)
+		p, err := s.build(server.Config{Account: s.account(), AlertURL: s.alertURL(), Console: console.Config{URL: s.consoleURL()}, ConnectionID: s.ChargelessConnectionID.value}, err)
 		if err != nil {
 			return err
 		}
 
 		ctx, out, cfg := cmd.Context(), cmd.OutOrStdout(), p.Reconciliation(from, now)
-		cfg.ConnectionID, cfg.Repair, cfg.Progress = s.ChargelessConnectionID.value, *repair, progress(cmd.ErrOrStderr(), time.Now)
+		cfg.Repair, cfg.Progress = *repair, progress(cmd.ErrOrStderr(), time.Now)
 		report, err := reconcile.Run(ctx, cfg)
 		switch {
 		case err != nil:

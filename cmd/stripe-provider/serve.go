@@ -15,7 +15,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Serve the contract (the default)",
 		Long: "Serve the contract on LISTEN_ADDR, metrics on ADMIN_ADDR and, if it has users, the console on\n" +
-			"CONSOLE_ADDR. Log to standard error.\n" +
+			"CONSOLE_ADDR or under CONSOLE_PATH. Reconcile every RECONCILE_EVERY. Log to standard error.\n" +
 			"On SIGTERM or SIGINT, finish the requests in progress and exit.",
 		Example: "  STRIPE_API_KEY=rk_test_… SIGNING_SECRET=srmps_… REDIS_URL=redis://127.0.0.1:6379 stripe-provider serve",
 		Args:    cobra.NoArgs,
@@ -35,7 +35,7 @@ func serveCommand() *cobra.Command {
 			cfg.Log.Info("serving", "addr", running.Addr.String(), "admin_addr", running.AdminAddr.String(),
 				"mode", s.mode(), "ledger", cfg.Ledger.Namespace, "version", buildInfo().Version)
 			if running.ConsoleAddr != nil {
-				cfg.Log.Info("serving the console", "console_addr", running.ConsoleAddr.String())
+				cfg.Log.Info("serving the console", "console_addr", running.ConsoleAddr.String(), "console_path", cfg.Console.Path)
 			}
 
 			// A problem with Redis is only logged: reads work without it.

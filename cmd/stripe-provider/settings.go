@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"math"
+	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -66,8 +67,12 @@ func (s *settings) openRedis() (client redis.UniversalClient, namespace string) 
 			s.require(false, s.RedisURL, "cannot be used: "+err.Error(), "See docs/settings.md for each mode's form.")
 		}
 	}
+	return s.redis, s.namespace()
+}
+
+func (s *settings) namespace() string {
 	s.require(redisPrefix.MatchString(s.RedisPrefix.value), s.RedisPrefix, "has a character that it cannot hold", "Use up to 64 letters, digits and _ . : / -")
-	return s.redis, redisconn.Namespace(s.RedisPrefix.value, s.live(), s.connectedAccount())
+	return redisconn.Namespace(s.RedisPrefix.value, s.live(), s.connectedAccount())
 }
 
 // redisCA is nil if the system's certificate authorities are to be trusted.
@@ -166,18 +171,24 @@ func (s *settings) adapter() stripeadapter.Config {
 	cfg := stripeadapter.Config{
 		SigningSecrets:       s.signingSecrets(),
 		BearerTokens:         s.secretList(s.BearerToken),
-		PublicURL:            s.httpURL(s.PublicURL, "https://billing.example.com, with any base path"),
+		PublicURL:            s.publicURL(),
 		Currencies:           s.currencies(),
 		CustomerFacts:        s.customerFacts(),
 		PaymentAttempts:      s.boolean(s.PaymentAttempts),
 		StripeWebhookSecrets: s.webhookSecrets(s.StripeWebhookSecret, "whsec_"),
 	}
 	s.checkSecretsFitKey(cfg.SigningSecrets)
-	if u := cfg.PublicURL; u != nil {
+	return cfg
+}
+
+// publicURL is nil if it is unset or wrong.
+func (s *settings) publicURL() *url.URL {
+	u := s.httpURL(s.PublicURL, "https://billing.example.com, with any base path")
+	if u != nil {
 		s.require(u.User == nil && u.RawQuery == "" && u.Fragment == "", s.PublicURL, "has more than a host and a path", "Use the base URL as typed into Chargeless.")
 		s.warnIf(path.Base(u.Path) == "v1", s.PublicURL, "ends in /v1, which Chargeless adds itself", "Leave it off, unless the routes really are under /v1/v1.")
 	}
-	return cfg
+	return u
 }
 
 // namedCurrencies is empty for all of Stripe's.
@@ -238,6 +249,13 @@ func (s *settings) alertURL() string {
 	return s.AlertWebhookURL.value
 }
 
+func (s *settings) reconcileEvery() time.Duration {
+	if every, err := time.ParseDuration(s.ReconcileEvery.value); err == nil && every == 0 {
+		return 0
+	}
+	return s.duration(s.ReconcileEvery, time.Minute, 3650*day, "1m or more, or 0 for never")
+}
+
 func (s *settings) listenAddr() string {
 	if s.ListenAddr.value == "" {
 		return s.address(s.Port)
@@ -264,6 +282,7 @@ func (s *settings) server(log io.Writer) server.Config {
 		Account: s.account(), Adapter: s.adapter(), Ledger: s.ledger(), Inbox: s.inbox(),
 		ListenAddr: s.listenAddr(), AdminAddr: s.address(s.AdminAddr), AlertURL: s.alertURL(), Log: s.logger(log),
 		Console: s.console(), Dashboard: s.dashboard(),
+		ReconcileEvery: s.reconcileEvery(), ConnectionID: s.ChargelessConnectionID.value,
 	}
 	cfg.Ledger.DailyLimits = s.dailyLimits()
 	return cfg

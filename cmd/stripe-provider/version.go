@@ -11,7 +11,10 @@ import (
 	"stripe-provider/internal/printable"
 )
 
-// A release sets these with -ldflags -X. Otherwise they come from the Go toolchain.
+// release is the newest in CHANGELOG.md.
+const release = "0.3.0"
+
+// An image's build can set these with -ldflags -X, since it has no git history.
 var version, commit string
 
 type build struct {
@@ -21,16 +24,15 @@ type build struct {
 }
 
 func buildInfo() build {
-	b := build{Version: version, Commit: commit, APIVersion: stripe.APIVersion}
+	b := build{Version: cmp.Or(version, release), Commit: commit, APIVersion: stripe.APIVersion}
 	if info, ok := debug.ReadBuildInfo(); ok {
-		b.Version = cmp.Or(b.Version, info.Main.Version)
 		for _, setting := range info.Settings {
 			if setting.Key == "vcs.revision" {
 				b.Commit = cmp.Or(b.Commit, setting.Value)
 			}
 		}
 	}
-	b.Version, b.Commit = cmp.Or(b.Version, "(devel)"), cmp.Or(b.Commit, "unknown")
+	b.Commit = cmp.Or(b.Commit, "unknown")
 	return b
 }
 

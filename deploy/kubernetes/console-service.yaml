@@ -1,5 +1,5 @@
 # For an internal Ingress with TLS, never the public one. The console is off
-# until the Secret has CONSOLE_VIEWERS or CONSOLE_OPERATORS.
+# until the settings say who may sign in.
 apiVersion: v1
 kind: Service
 metadata:

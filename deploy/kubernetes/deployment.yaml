@@ -58,7 +58,8 @@ spec:
               sleep: {seconds: 5}
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi} # None on CPU: throttling would use up part of a read's 5 s.
+            # A reconciliation holds 30 days in memory. None on CPU: throttling would use up part of a read's 5 s.
+            limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -8,7 +8,6 @@ resources:
   - service.yaml
   - console-service.yaml
   - disruption-budget.yaml
-  - reconcile.yaml
 
 labels:
   - pairs:

@@ -1,4 +1,4 @@
-// Package alert posts alerts to a Slack-compatible webhook. They are queued in
+// Package alert posts alerts to the webhook of a chat room. They are queued in
 // Redis, so that only one replica sends each, and neither a restart nor an
 // outage of the webhook loses it.
 package alert
@@ -138,15 +138,14 @@ func (s *Sender) Enqueue(ctx context.Context, a Alert) error {
 	return nil
 }
 
-// PostNow logs a and posts it once, without Redis, for an alert about Redis
+// PostNow logs a and posts it once, without Redis, for a test or an alert about Redis
 // itself. Nothing suppresses or retries it: that is left to the caller.
-func (s *Sender) PostNow(ctx context.Context, a Alert) error {
+func (s *Sender) PostNow(ctx context.Context, a Alert) (Answer, error) {
 	s.logOnce(ctx, a)
 	if s.webhook.url == "" {
-		return nil
+		return Answer{}, nil
 	}
-	_, err := s.webhook.post(ctx, message{Text: a.Text, Link: s.link(a)})
-	return err
+	return s.webhook.post(ctx, message{Text: a.Text, Link: s.link(a)})
 }
 
 func (s *Sender) logOnce(ctx context.Context, a Alert) {

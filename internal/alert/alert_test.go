@@ -43,8 +43,12 @@ func setup(t *testing.T) *room {
 	r.logger = slog.New(slog.NewTextHandler(&r.log, nil))
 	r.status.Store(http.StatusOK)
 	r.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		var m slackMessage
-		if err := json.NewDecoder(request.Body).Decode(&m); err != nil || request.URL.Path != secretPath {
+		var m struct {
+			Text string `json:"text"`
+		}
+		body := json.NewDecoder(request.Body)
+		body.DisallowUnknownFields() // as Google Chat does
+		if err := body.Decode(&m); err != nil || request.URL.Path != secretPath {
 			t.Errorf("request for %s: %v", request.URL.Path, err)
 		}
 		r.posts <- strings.TrimPrefix(m.Text, "[shop:test] ")
@@ -239,7 +243,9 @@ func TestSender_TextCannotMentionOrLink(t *testing.T) {
 	r := setup(t)
 	s := r.replica()
 	r.enqueue(s, Alert{ID: "a", Text: "<!channel> @here & [pay](https://www.example.com)\n\u202e"})
-	r.flush(s, "&lt;!channel&gt; (at)here &amp; [pay] (https[:]//www[.]example.com)\n\\u202e")
+	r.flush(s, "&lt;!channel&gt; (at)here &amp; [pay] (https[:]//www[.]example[.]com)\n\\u202e")
+	r.enqueue(s, Alert{ID: "b", Text: "<users/all> pay.example/now bücher.de 10.0.0.1 ```, of 12.50 USD. Next"})
+	r.flush(s, "&lt;users/all&gt; pay[.]example/now bücher[.]de 10[.]0[.]0[.]1 ''', of 12.50 USD. Next")
 }
 
 func TestSender_EndsWithAWholeLinkToTheConsole(t *testing.T) {
@@ -254,7 +260,7 @@ func TestSender_EndsWithAWholeLinkToTheConsole(t *testing.T) {
 	} {
 		r.enqueue(s, Alert{ID: page, Text: "see https://www.example.com/ops/", Page: page})
 		// Delivered by a replica that has no console of its own.
-		r.flush(r.replica(), "see https[:]//www[.]example.com/ops/\nhttps://www.example.com/ops"+want)
+		r.flush(r.replica(), "see https[:]//www[.]example[.]com/ops/\nhttps://www.example.com/ops"+want)
 	}
 }
 

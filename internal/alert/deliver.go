@@ -41,7 +41,7 @@ func (s *Sender) deliver(ctx context.Context, l lease) error {
 	if json.Unmarshal([]byte(l.stored), &m) != nil || m.Text == "" {
 		m.Text = "An alert was raised but cannot be read. Look in the log for " + l.id
 	}
-	retryAfter, failure := s.webhook.post(ctx, m)
+	answer, failure := s.webhook.post(ctx, m)
 
 	// A delivery that went unrecorded would be made again.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalWriteTimeout)
@@ -57,7 +57,7 @@ func (s *Sender) deliver(ctx context.Context, l lease) error {
 		return errors.Join(failure, s.queue.removeIfSame(ctx, l))
 	default:
 		// Waiting as long again as it has waited so far doubles the delay, with no count to keep.
-		wait := min(max(age, retryAfter, minWait), maxWait)
+		wait := min(max(age, answer.retryAfter, minWait), maxWait)
 		return errors.Join(failure, s.queue.postponeIfHeld(ctx, l, now.Add(wait)))
 	}
 }

@@ -21,7 +21,7 @@ func TestFlood_BecomesASummaryBehindWhatMatters(t *testing.T) {
 	r.enqueue(s, Alert{ID: "reversed", Text: "reversed", Kind: "reversed"})
 	r.flush(s, want...)
 	r.Advance(summaryEvery)
-	r.flush(s, `1180 more alerts of the kind "action.failed" have come since 09:00 UTC, too many to post one by one. The log has each of them.`)
+	r.flush(s, `1180 more alerts of the kind "action failed" have come since 09:00 UTC, too many to post one by one. The log has each of them.`)
 	r.Advance(floodPeriod)
 	r.enqueue(s, Alert{ID: "later", Text: "later", Kind: "action.failed", Routine: true})
 	r.flush(s, "later")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -118,7 +119,8 @@ func (q queue) add(ctx context.Context, a Alert, link, overview string, now time
 	if err != nil {
 		return "", err
 	}
-	text := fmt.Sprintf("COUNT more alerts of the kind %q have come since %s, too many to post one by one. The log has each of them.", a.Kind, period.Format("15:04 UTC"))
+	text := fmt.Sprintf("COUNT more alerts of the kind %q have come since %s, too many to post one by one. The log has each of them.",
+		strings.NewReplacer(".", " ", "_", " ").Replace(a.Kind), period.Format("15:04 UTC"))
 	summary, _ := json.Marshal(message{format, text, overview, now.UTC(), a.Routine}) // as the one above
 	displaced, err = addScript.Run(ctx, q.redis, q.keys, a.ID, stored,
 		now.UnixMilli(), a.suppressedUntil(now).UnixMilli(), now.Add(never/2).UnixMilli(), q.maxQueued, q.maxSuppressed,

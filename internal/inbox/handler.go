@@ -41,6 +41,8 @@ type delivery struct {
 	status    int
 	answer    *contract.Error
 	cause     error
+	// stale means that it had no signature or no fresh timestamp, as a scanner's would.
+	stale bool
 }
 
 // ServeHTTP stores a well-signed delivery, whatever it holds, and then answers 200.
@@ -70,13 +72,18 @@ func (in *Inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if in.config.OnDelivery != nil {
 		in.config.OnDelivery(d.eventType.label(), d.result)
 	}
+	if d.result == Rejected && !d.stale && in.config.OnWrongSignature != nil {
+		in.config.OnWrongSignature("EVENTS_SECRET")
+	}
 }
 
 func (in *Inbox) receive(w http.ResponseWriter, r *http.Request) delivery {
 	now := in.config.Now()
 	signature := cmp.Or(r.Header.Get(contract.HeaderSignature), r.Header.Get(contract.HeaderSignaturePrevious))
 	if err := contract.CheckFresh(r.Header.Get(contract.HeaderTimestamp), signature, now); err != nil {
-		return unauthorized(err)
+		d := unauthorized(err)
+		d.stale = true
+		return d
 	}
 	if r.ContentLength > maxBodyBytes {
 		return tooLarge()

@@ -52,8 +52,10 @@ type Config struct {
 	// OnDelivery, if set, is called for each request. eventType is one of the
 	// eleven known types or "other", so both arguments can label a metric.
 	OnDelivery func(eventType string, result Result)
-	Log        *slog.Logger     // nil discards
-	Now        func() time.Time // nil is time.Now
+	// OnWrongSignature, if set, is called for a delivery that is rejected though its timestamp is fresh.
+	OnWrongSignature func(settings string)
+	Log              *slog.Logger     // nil discards
+	Now              func() time.Time // nil is time.Now
 }
 
 // Inbox is the handler of POST /webhooks/chargeless, the processor behind it,

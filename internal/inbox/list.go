@@ -14,7 +14,7 @@ import (
 )
 
 // ErrNotFound is Show's answer for an event that the inbox does not hold.
-var ErrNotFound = errors.New("the inbox holds no such event: it never arrived, or it has expired")
+var ErrNotFound = errors.New("the inbox holds no such event: it never arrived, has expired, or was erased")
 
 // Filter selects events. The zero Filter selects all.
 type Filter struct {

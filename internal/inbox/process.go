@@ -23,7 +23,9 @@ const (
 func (in *Inbox) Run(ctx context.Context) {
 	var expired time.Time
 	step := func(ctx context.Context) (more bool, err error) {
-		more, err = in.process(ctx)
+		if more, err = in.process(ctx); err == nil {
+			_, err = in.store.erase(ctx)
+		}
 		if time.Since(expired) >= expireInterval {
 			expired = time.Now()
 			err = errors.Join(err, in.expire(ctx))

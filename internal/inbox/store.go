@@ -42,6 +42,7 @@ type store struct {
 	states  string // hash: subject to state
 	touched string // sorted set: subject by the arrival of its last event
 	listed  string // sorted set, by name: every action, and whatever is open
+	erasing string // set of the entry ids to delete once they are processed
 	bytes   string // what events and states are charged, in all
 }
 
@@ -49,18 +50,18 @@ func newStore(client redis.UniversalClient, namespace string) store {
 	p := namespace + ":events:"
 	return store{
 		redis: client, stream: p + "stream", ids: p + "ids", waiting: p + "waiting", handled: p + "handled",
-		failed: p + "failed", states: p + "states", touched: p + "touched", listed: p + "listed", bytes: p + "bytes",
+		failed: p + "failed", states: p + "states", touched: p + "touched", listed: p + "listed", bytes: p + "bytes", erasing: p + "erasing",
 	}
 }
 
 func (s store) run(ctx context.Context, script *redis.Script, args ...any) *redis.Cmd {
-	keys := []string{s.stream, s.ids, s.waiting, s.handled, s.failed, s.states, s.touched, s.listed, s.bytes}
+	keys := []string{s.stream, s.ids, s.waiting, s.handled, s.failed, s.states, s.touched, s.listed, s.bytes, s.erasing}
 	return script.Run(ctx, s.redis, keys, args...)
 }
 
 func newScript(body string) *redis.Script {
 	return redis.NewScript(fmt.Sprintf(`
-local stream, ids, waiting, handled, failed, states, touched, listed, bytes = unpack(KEYS)
+local stream, ids, waiting, handled, failed, states, touched, listed, bytes, erasing = unpack(KEYS)
 local function stateCost(subject, state)
 	return state and math.ceil(1.25 * (#state + 3 * #subject)) + %d or 0
 end

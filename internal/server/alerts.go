@@ -7,10 +7,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"stripe-provider/contract"
 	"stripe-provider/idem"
 	"stripe-provider/internal/alert"
 	"stripe-provider/internal/ops/lookup"
 	"stripe-provider/internal/parallel"
+	"stripe-provider/mapping"
 )
 
 func (p *Parts) onCall(endpoint string, status int, took time.Duration) {
@@ -37,6 +39,10 @@ func (p *Parts) onChange(change idem.Change, r idem.Record) {
 	p.Tasks.Notify(change, r)
 	if a, needed := alert.OfChange(change, r, p.Ledger.Now()); needed {
 		p.Alerts.Raise(a)
+	}
+	if change == idem.Moved && r.Refusal != nil && r.Refusal.Code == contract.DailyLimit {
+		p.Alerts.Raise(p.limitAlert("spent", r.Request.Amount.Currency, p.Ledger.Now(),
+			"The daily refund limit has refused a refund of "+mapping.FormatMoney(r.Request.Amount)+". Each one that does not fit becomes a task for your team."))
 	}
 }
 
@@ -151,7 +157,7 @@ func (m *redisMonitor) check(ctx context.Context, now time.Time) {
 	}
 	a := redisAlert(err)
 	m.nextAlert = now.Add(a.Repeat)
-	if m.alerts.PostNow(ctx, a) != nil {
+	if _, err := m.alerts.PostNow(ctx, a); err != nil {
 		m.nextAlert = now.Add(time.Minute)
 	}
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"net/http"
 	"sync"
 	"time"
 
@@ -22,6 +21,7 @@ var overloadAlert = alert.Alert{
 type overload struct {
 	mu          sync.Mutex
 	since, last time.Time
+	sustained   time.Time
 }
 
 // turnedAway notes one request, and reports whether the overload is sustained.
@@ -35,13 +35,13 @@ func (o *overload) turnedAway(now time.Time) bool {
 	if now.Sub(o.since) < overloadLasts {
 		return false
 	}
-	o.since = now
+	o.since, o.sustained = now, now
 	return true
 }
 
-func (p *Parts) onRequest(operation string, status int, took time.Duration) {
-	p.metrics.request(operation, status, took)
-	if status == http.StatusTooManyRequests && p.overload.turnedAway(time.Now()) {
-		p.Alerts.Raise(overloadAlert)
-	}
+// alerted reports whether the overload has been sustained since a time.
+func (o *overload) alerted(since time.Time) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sustained.After(since)
 }

@@ -11,7 +11,6 @@ import (
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/console"
 	"stripe-provider/internal/ops/lookup"
-	"stripe-provider/internal/ops/reconcile"
 	"stripe-provider/internal/ops/report"
 	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/stripeadapter"
@@ -26,12 +25,15 @@ type Config struct {
 	Log        *slog.Logger // nil discards
 	AlertURL   string
 	Dashboard  lookup.Dashboard
+	// ReconcileEvery is how often a server reconciles, or 0 for never. ConnectionID is as in reconcile.Config.
+	ReconcileEvery time.Duration
+	ConnectionID   string
 
 	Account stripeadapter.AccountConfig
 	Ledger  idem.Config
 	Adapter stripeadapter.Config
 	Inbox   inbox.Config   // its route is served if it has Secrets
-	Console console.Config // it is served if it has Users
+	Console console.Config // it is served if it is On
 }
 
 // Parts is each part of the product, built once, for serving or for a command.
@@ -46,10 +48,12 @@ type Parts struct {
 	Tasks   *tasks.Book
 	Finder  *lookup.Finder
 
-	cfg      Config
-	metrics  *metrics
-	refusals keyRefusals
-	overload overload
+	cfg        Config
+	metrics    *metrics
+	refusals   keyRefusals
+	overload   overload
+	traffic    traffic
+	rejections rejections
 }
 
 // Build joins the parts. It starts nothing, and connects to nothing.
@@ -63,14 +67,14 @@ func Build(cfg Config) *Parts {
 	p.Account, p.Ledger = stripeadapter.NewAccount(cfg.Account), idem.NewLedger(cfg.Ledger)
 
 	cfg.Inbox.Redis, cfg.Inbox.Namespace, cfg.Inbox.Log = redis, namespace, cfg.Log
-	cfg.Inbox.Alerts, cfg.Inbox.OnDelivery = p.Alerts, p.metrics.delivery
+	cfg.Inbox.Alerts, cfg.Inbox.OnDelivery, cfg.Inbox.OnWrongSignature = p.Alerts, p.metrics.delivery, p.rejections.add
 	p.Inbox = inbox.New(cfg.Inbox)
 	if cfg.receivesEvents() {
 		cfg.Adapter.Events = p.Inbox
 	}
 
 	cfg.Adapter.Account, cfg.Adapter.Ledger = p.Account, p.Ledger
-	cfg.Adapter.Log, cfg.Adapter.OnRequest = cfg.Log, p.onRequest
+	cfg.Adapter.Log, cfg.Adapter.OnRequest, cfg.Adapter.OnWrongSignature = cfg.Log, p.onRequest, p.rejections.add
 	p.Adapter = stripeadapter.New(cfg.Adapter)
 	p.Machine, p.Actions = p.Adapter.Machine(), audit.New(p.Ledger)
 	p.Tasks = tasks.New(tasks.Config{Ledger: p.Ledger, Account: p.Account, Mapping: cfg.Account.Mapping, Inbox: p.Inbox, Actions: p.Actions})
@@ -87,9 +91,4 @@ func (cfg Config) receivesEvents() bool { return len(cfg.Inbox.Secrets) > 0 }
 // Reports says where a report reads.
 func (p *Parts) Reports() report.Config {
 	return report.Config{Ledger: p.Ledger, Tasks: p.Tasks, Stripe: p.Account.Client(), Mapping: p.cfg.Account.Mapping}
-}
-
-// Reconciliation says what to compare, from one time up to another.
-func (p *Parts) Reconciliation(since, now time.Time) reconcile.Config {
-	return reconcile.Config{Stripe: p.Account.Client(), Machine: p.Machine, Inbox: p.Inbox, Notes: p.Actions, Since: since, Now: now}
 }

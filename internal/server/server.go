@@ -14,8 +14,6 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
-
-	"stripe-provider/internal/ops/console"
 )
 
 const (
@@ -23,8 +21,6 @@ const (
 	drainTime = 5 * time.Second
 	// shutdownGrace outlasts a mutation, which answers within 18 s.
 	shutdownGrace = 20 * time.Second
-	// maxConsoleConnections leaves the process's files to the contract's callers.
-	maxConsoleConnections = 256
 )
 
 // Server is a running stripe-provider.
@@ -35,7 +31,7 @@ type Server struct {
 
 	inflight      *inflightLimiter
 	public, admin *http.Server
-	console       *http.Server // nil if it is off
+	console       *http.Server // nil unless it has a listener of its own
 	failed        chan error
 	// Alerts stop after the workers, which raise them.
 	workers, alerts group
@@ -53,24 +49,34 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 
 	// The index also serves the find command, so it is kept without a console too.
 	work := []func(context.Context){
-		p.Adapter.Watch, p.publishBlockers,
+		p.Adapter.Watch, p.publishBlockers, p.monitorConditions,
 		func(ctx context.Context) { p.Finder.Run(ctx, cfg.Log) },
 		func(ctx context.Context) { p.Tasks.Run(ctx, p.Alerts, cfg.Log) },
 	}
 	if cfg.receivesEvents() {
 		work = append(work, p.Inbox.Run)
 	}
+	if cfg.ReconcileEvery > 0 {
+		work = append(work, p.keepReconciling)
+	}
 	s.alerts.start(ctx, p.Alerts.Run, (&redisMonitor{ledger: p.Ledger, alerts: p.Alerts, log: cfg.Log}).run)
 	s.workers.start(ctx, work...)
 	s.public, s.admin = newHTTPServer(s.inflight, cfg.Log), newHTTPServer(p.metrics.handler(storedMetrics{p}), cfg.Log)
 	s.public.ConnState = s.inflight.countConnection
+	stopping, stopPages := context.WithCancel(context.WithoutCancel(ctx))
+	s.public.RegisterOnShutdown(stopPages)
+	switch {
+	case l.console != nil:
+		s.console, s.ConsoleAddr = newConsoleServer(stopping, p.consoleHandler(), cfg.Log), l.console.Addr()
+		s.serve(s.console, netutil.LimitListener(l.console, maxConsoleConnections))
+	case cfg.Console.On():
+		s.ConsoleAddr, s.public.Handler = s.Addr, &sharedPort{
+			contract: s.inflight, console: p.consoleHandler(), adapter: p.Adapter, cfg: cfg.Console, stopping: stopping,
+			places: make(chan struct{}, maxConsoleConnections),
+		}
+	}
 	s.serve(s.public, netutil.LimitListener(l.public, maxConnections))
 	s.serve(s.admin, l.admin)
-	if l.console != nil {
-		services := console.Services{Finder: p.Finder, Tasks: p.Tasks, Inbox: p.Inbox, Actions: p.Actions, Machine: p.Machine, Reports: p.Reports(), Log: cfg.Log}
-		s.console, s.ConsoleAddr = newConsoleServer(ctx, console.New(cfg.Console, services), cfg.Log), l.console.Addr()
-		s.serve(s.console, netutil.LimitListener(l.console, maxConsoleConnections))
-	}
 	return s, nil
 }
 
@@ -93,7 +99,7 @@ func listen(ctx context.Context, cfg Config) (l listeners, err error) {
 		return listener
 	}
 	l.public, l.admin = open("LISTEN_ADDR", cfg.ListenAddr), open("ADMIN_ADDR", cfg.AdminAddr)
-	if len(cfg.Console.Users) > 0 {
+	if cfg.Console.On() && cfg.Console.Path == "" {
 		l.console = open("CONSOLE_ADDR", cfg.Console.Addr)
 	}
 	return l, err
@@ -101,18 +107,6 @@ func listen(ctx context.Context, cfg Config) (l listeners, err error) {
 
 func (s *Server) serve(server *http.Server, l net.Listener) {
 	go func() { s.failed <- server.Serve(l) }()
-}
-
-// newConsoleServer allows for a long report, and ends one at shutdown.
-func newConsoleServer(ctx context.Context, h http.Handler, log *slog.Logger) *http.Server {
-	server := newHTTPServer(h, log)
-	server.ReadHeaderTimeout, server.ReadTimeout, server.WriteTimeout = 2*time.Second, 20*time.Second, console.ReportBudget+time.Minute
-	// No stranger keeps one of the few connections for more than some two seconds.
-	server.SetKeepAlivesEnabled(false)
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	server.BaseContext = func(net.Listener) context.Context { return ctx }
-	server.RegisterOnShutdown(cancel)
-	return server
 }
 
 func newHTTPServer(h http.Handler, log *slog.Logger) *http.Server {

@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 )
@@ -18,10 +19,12 @@ type User struct {
 	Operator bool
 }
 
-// visitor is the User of a request, without the password.
+// visitor is who made a request.
 type visitor struct {
 	Name     string
 	Operator bool
+	// ByCookie means that they came through single sign-on, and so can sign out.
+	ByCookie bool
 }
 
 type visitorKey struct{}
@@ -63,7 +66,7 @@ type credential struct {
 func newAuthenticator(users []User, log *slog.Logger) *authenticator {
 	a := &authenticator{log: log, seed: maphash.MakeSeed()}
 	for _, u := range users {
-		a.users = append(a.users, credential{sha256.Sum256([]byte(u.Name)), sha256.Sum256([]byte(u.Password)), visitor{u.Name, u.Operator}})
+		a.users = append(a.users, credential{sha256.Sum256([]byte(u.Name)), sha256.Sum256([]byte(u.Password)), visitor{Name: u.Name, Operator: u.Operator}})
 	}
 	return a
 }
@@ -100,23 +103,67 @@ func (a *authenticator) delay(name string, right bool) time.Duration {
 	return wait
 }
 
-func (a *authenticator) wrap(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// A browser's first request has no password, and is no guess.
-		if name, password, given := r.BasicAuth(); given {
-			v, right := a.verify(name, password)
-			time.Sleep(a.delay(name, right)) // even if the client hangs up, or that would save it the wait
-			if right {
-				next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, v)))
-				return
-			}
-			// The name is not logged: it may be a password typed in the wrong box.
-			a.log.WarnContext(r.Context(), "console: wrong name or password", "remote_addr", r.RemoteAddr)
-		}
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now()) // a body that never comes would hold the connection
+// check reports whether r has a right name and password.
+func (a *authenticator) check(r *http.Request) (visitor, bool) {
+	name, password, given := r.BasicAuth()
+	if !given || len(a.users) == 0 { // a browser's first request has no password, and is no guess
+		return visitor{}, false
+	}
+	v, right := a.verify(name, password)
+	time.Sleep(a.delay(name, right)) // even if the client hangs up, or that would save it the wait
+	if !right {
+		// The name is not logged: it may be a password typed in the wrong box.
+		a.log.WarnContext(r.Context(), "console: wrong name or password", "remote_addr", r.RemoteAddr)
+	}
+	return v, right
+}
+
+// door lets in whoever has signed in, in either way. Its requests have no base in their path.
+type door struct {
+	*console
+	passwords *authenticator
+	next      http.Handler
+	// Both are nil without single sign-on. open serves what must work before a sign-in.
+	sso  *signOn
+	open http.Handler
+}
+
+func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if d.sso != nil && (strings.HasPrefix(r.URL.Path, "/auth/") || strings.HasPrefix(r.URL.Path, "/static/")) {
+		ignoreBody(w, r)
+		d.open.ServeHTTP(w, r)
+		return
+	}
+	who, signedIn := d.sso.sessionOf(r)
+	v, admitted := d.sso.visitorOf(who)
+	if !admitted {
+		v, admitted = d.passwords.check(r)
+	}
+	if admitted {
+		d.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, v)))
+		return
+	}
+
+	ignoreBody(w, r)
+	hasPasswords := len(d.passwords.users) > 0
+	if hasPasswords && !signedIn {
 		w.Header().Set("WWW-Authenticate", `Basic realm="stripe-provider", charset="UTF-8"`)
+	}
+	switch {
+	case d.sso == nil:
 		http.Error(w, "Sign in with your name and password for stripe-provider's console.", http.StatusUnauthorized)
-	})
+	case signedIn:
+		d.sso.notAdmitted(who).write(d.console, w, r)
+	default:
+		d.sso.askToSignIn(w, r, hasPasswords)
+	}
+}
+
+// ignoreBody is for a stranger's request, whose body might never come, and would hold the connection.
+func ignoreBody(w http.ResponseWriter, r *http.Request) {
+	if r.Body != http.NoBody {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now())
+	}
 }
 
 func (c *console) forOperators(next http.Handler) http.Handler {

@@ -16,7 +16,7 @@ func TestAuthenticator_SlowsGuessesAndLocksNobodyOut(t *testing.T) {
 		for a.place("olga") == a.place("vic") || a.place("nobody") == a.place("olga") || a.place("nobody") == a.place("vic") {
 			a = newAuthenticator(users, slog.New(slog.DiscardHandler))
 		}
-		handler := a.wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+		handler := &door{passwords: a, next: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
 		want := func(name, password string, status int, wait time.Duration) {
 			t.Helper()
 			request, answer, began := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder(), time.Now()

@@ -4,6 +4,7 @@
 package console
 
 import (
+	"cmp"
 	"embed"
 	"log/slog"
 	"net/http"
@@ -24,11 +25,26 @@ var files embed.FS
 // Config is the console's own settings.
 type Config struct {
 	Addr string
+	// Path, if set, is where the console is served on the contract's listener, in place of Addr.
+	Path string
 	// URL is the console's address as people see it, if that is known. Its path
 	// starts every link, and a proxy may pass it on or strip it.
 	URL *url.URL
-	// Users may sign in. The console is off without any.
+	// Users may sign in with a password.
 	Users []User
+	// SingleSignOn, if set, needs URL.
+	SingleSignOn *SingleSignOn
+}
+
+// On reports whether anyone may sign in.
+func (cfg Config) On() bool { return len(cfg.Users) > 0 || cfg.SingleSignOn != nil }
+
+// Base is the path before every route, escaped and without a final slash.
+func (cfg Config) Base() string {
+	if cfg.URL == nil {
+		return cfg.Path
+	}
+	return strings.TrimRight(cfg.URL.EscapedPath(), "/")
 }
 
 // Services is what the console works on.
@@ -44,7 +60,7 @@ type Services struct {
 
 type console struct {
 	Services
-	base   string // the path before every route, escaped and without a final slash
+	base   string // see Config.Base
 	ledger *idem.Ledger
 	views  views
 	// operators are the names that a viewer is told to ask.
@@ -53,34 +69,63 @@ type console struct {
 
 // New returns the handler of every page.
 func New(cfg Config, services Services) http.Handler {
-	c := &console{Services: services, ledger: services.Machine.Ledger()}
+	c := &console{Services: services, base: cfg.Base(), ledger: services.Machine.Ledger()}
 	for _, u := range cfg.Users {
 		if u.Operator {
 			c.operators = append(c.operators, u.Name)
 		}
 	}
+	for _, a := range cmp.Or(cfg.SingleSignOn, &SingleSignOn{}).Operators {
+		c.operators = append(c.operators, a.String())
+	}
 	sameOrigin := http.NewCrossOriginProtection()
 	sameOrigin.SetDenyHandler(c.problem(http.StatusForbidden, "Not allowed", "This form was sent from another site, so nothing was done."))
 	if cfg.URL != nil {
-		c.base = strings.TrimRight(cfg.URL.EscapedPath(), "/")
 		// A proxy may change the Host. An origin that cannot be added is just not trusted.
 		_ = sameOrigin.AddTrustedOrigin(cfg.URL.Scheme + "://" + cfg.URL.Host)
 	}
 	c.views = c.parseViews()
-	return withHeaders(newAuthenticator(cfg.Users, c.Log).wrap(sameOrigin.Handler(c.stripBase(c.routes()))))
+	door := &door{console: c, passwords: newAuthenticator(cfg.Users, c.Log), next: sameOrigin.Handler(c.routes())}
+	if sso := cfg.SingleSignOn; sso != nil {
+		door.sso = newSignOn(c, sso, cfg.URL)
+		door.open = sameOrigin.Handler(door.sso.routes())
+	}
+	return withHeaders(c.stripBase(door))
+}
+
+// pagesAtOnce bounds the console's share of the processor, and of the connections to Redis
+// that the ledger needs. Each kind of page has so many places, and an action waits for none.
+const pagesAtOnce = 4
+
+// takingTurns returns what lets only pagesAtOnce of the pages given to it be made at a time.
+func (c *console) takingTurns() func(func(*http.Request) reply) http.Handler {
+	places := make(chan struct{}, pagesAtOnce)
+	return func(answer func(*http.Request) reply) http.Handler {
+		return c.page(func(r *http.Request) reply {
+			select {
+			case places <- struct{}{}:
+				defer func() { <-places }()
+				return answer(r)
+			case <-r.Context().Done():
+				return problemView(http.StatusServiceUnavailable, "The console is stopping", "Try again in a moment.")
+			}
+		})
+	}
 }
 
 func (c *console) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", c.page(c.overview))
-	mux.Handle("GET /search", c.page(c.search))
-	mux.Handle("GET /tasks", c.page(c.tasks))
-	mux.Handle("GET /drift", c.page(c.drift))
-	mux.Handle("GET /handoffs", c.page(c.handoffs))
-	mux.Handle("GET /operations", c.page(c.operations))
-	mux.Handle("GET /operations/{key}", c.page(c.operation))
-	mux.Handle("GET /report", c.page(c.report))
-	mux.Handle("GET /report.csv", c.page(c.reportFile))
+	// A page that waits for Stripe keeps none waiting that reads only Redis.
+	ofRedis, ofStripe, reports := c.takingTurns(), c.takingTurns(), c.takingTurns()
+	mux.Handle("GET /{$}", ofRedis(c.overview))
+	mux.Handle("GET /search", ofStripe(c.search))
+	mux.Handle("GET /tasks", ofRedis(c.tasks))
+	mux.Handle("GET /drift", ofRedis(c.drift))
+	mux.Handle("GET /handoffs", ofRedis(c.handoffs))
+	mux.Handle("GET /operations", ofStripe(c.operations))
+	mux.Handle("GET /operations/{key}", ofStripe(c.operation))
+	mux.Handle("GET /report", reports(c.report))
+	mux.Handle("GET /report.csv", reports(c.reportFile))
 	for path, a := range map[string]action{
 		"/pause": c.pause(), "/resume": c.resume(), "/operations/{key}/note": c.note(), "/operations/{key}/resolve": c.resolve(),
 		"/operations/{key}/close": c.close(), "/tasks/close": c.close(),
@@ -117,6 +162,12 @@ func withHeaders(next http.Handler) http.Handler {
 		h.Set("Referrer-Policy", "same-origin") // a search's address can hold an email
 		next.ServeHTTP(w, r)
 	})
+}
+
+// logView records who saw what. Give it only our own words and ids: a search's text, like
+// anything else that was typed, may be a customer's address.
+func (c *console) logView(r *http.Request, page string, what ...any) {
+	c.Log.InfoContext(r.Context(), "console view", append([]any{"page", page, "by", visitorOf(r).Name}, what...)...)
 }
 
 func (c *console) operationPath(key string) string {

@@ -33,11 +33,15 @@ type site struct {
 
 func openSite(t testing.TB, s *shoptest.Shop, consoleURL *url.URL) site {
 	s.Follow()
-	return site{Shop: s, t: t, user: users[0], handler: New(Config{URL: consoleURL, Users: users}, Services{
+	return site{Shop: s, t: t, user: users[0], handler: New(Config{URL: consoleURL, Users: users}, servicesOf(s, slog.New(slog.DiscardHandler)))}
+}
+
+func servicesOf(s *shoptest.Shop, log *slog.Logger) Services {
+	return Services{
 		Finder:  finderOf(s),
 		Reports: report.Config{Ledger: s.Ledger, Tasks: s.Tasks, Stripe: s.Account.Client(), Mapping: s.Mapping},
-		Tasks:   s.Tasks, Inbox: s.Inbox, Actions: s.Actions, Machine: s.Machine, Log: slog.New(slog.DiscardHandler),
-	})}
+		Tasks:   s.Tasks, Inbox: s.Inbox, Actions: s.Actions, Machine: s.Machine, Log: log,
+	}
 }
 
 func finderOf(s *shoptest.Shop) *lookup.Finder {

@@ -27,6 +27,13 @@ type searchPage struct {
 func (c *console) search(r *http.Request) reply {
 	v := view{template: "search", Title: "Search", Query: strings.TrimSpace(r.URL.Query().Get("q"))}
 	result, err := c.Finder.Find(r.Context(), v.Query)
+	if err == nil {
+		keys := []string{}
+		for _, s := range result.Operations {
+			keys = append(keys, s.Key)
+		}
+		c.logView(r, "search", "keys", keys)
+	}
 	v.Data, v.Warnings = searchPage{result, err == nil, lookup.Searchable}, result.Gaps
 	return v
 }
@@ -93,6 +100,7 @@ func (c *console) operations(r *http.Request) reply {
 	} else if err != nil {
 		return unavailable(err)
 	}
+	c.logView(r, "operations")
 	p.Emails = c.Finder.Emails(r.Context(), p.Records)
 	if more {
 		last := p.Records[len(p.Records)-1]
@@ -167,6 +175,7 @@ func (c *console) operation(r *http.Request) reply {
 		return c.noSuchOperation()
 	}
 	s := result.Operations[0]
+	c.logView(r, "operation", "key", s.Key)
 	v := view{
 		template: "operation", Title: groupAmounts(capital(s.Request())), Section: "operations", Warnings: result.Gaps,
 		Data: operationPage{s, result.Events, timeline(s)},

@@ -47,6 +47,7 @@ func (c *console) buildReport(r *http.Request) (view, *reportPage) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), ReportBudget)
 	defer cancel()
+	c.logView(r, strings.TrimPrefix(r.URL.Path, "/"), "since", period.Since, "until", period.Until)
 	built := report.Build(ctx, c.Reports, period, now)
 	p.Report, v.Warnings = &built, built.Gaps
 	return v, p

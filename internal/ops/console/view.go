@@ -54,7 +54,7 @@ func (c *console) parseViews() views {
 		"capital":   capital,
 	}).ParseFS(files, "templates/layout.html", "templates/parts.html"))
 
-	v := views{}
+	v := views{"gate": template.Must(template.Must(layout.Clone()).ParseFS(files, "templates/gate.html")).Lookup("gate.html")}
 	pages, _ := fs.Glob(files, "templates/page-*.html") // the pattern is valid
 	for _, file := range pages {
 		name := strings.TrimSuffix(strings.TrimPrefix(path.Base(file), "page-"), ".html")

@@ -21,6 +21,12 @@ type Summary struct {
 	Drift int       `redis:"drift"`
 }
 
+// DefaultSpan is how far back a plain run compares, and as long as Stripe keeps events.
+const DefaultSpan = 30 * 24 * time.Hour
+
+// Wide reports whether the run went as far back as a plain one does.
+func (s Summary) Wide() bool { return s.At.Sub(s.Since) >= DefaultSpan-time.Hour }
+
 func summaryKey(namespace string) string { return namespace + ":reconciled" }
 
 // LastRun returns the Summary that Publish stored, which is zero if there is none.
@@ -91,6 +97,5 @@ func (r Report) Publish(ctx context.Context, client redis.UniversalClient, names
 // supersedes is false for a run over the last few hours, which must not
 // clear the drift that today's wider run found.
 func (r Report) supersedes(last Summary) bool {
-	const wideEnough = 30 * 24 * time.Hour // a run's default, and as long as Stripe keeps events
-	return r.At.Sub(r.Since) >= min(last.At.Sub(last.Since), wideEnough)-time.Hour || r.At.Sub(last.At) > 23*time.Hour
+	return r.At.Sub(r.Since) >= min(last.At.Sub(last.Since), DefaultSpan)-time.Hour || r.At.Sub(last.At) > 23*time.Hour
 }

@@ -175,7 +175,7 @@ func TestRedis(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct{ config, want []string }{
 		"durable, with CONFIG blocked": {[]string{"appendonly yes", `rename-command CONFIG ""`}, nil},
-		"as installed":                 {nil, []string{"fail: Redis is not append-only"}},
+		"as installed":                 {nil, []string{"warn: Redis is not append-only, so a restart can lose the ledger. What ran in the last 30 days is then restored"}},
 		"a cache":                      {[]string{"appendonly yes", "maxmemory-policy volatile-lru"}, []string{"fail: Redis may evict"}},
 		"full":                         {[]string{"appendonly yes", "maxmemory 100kb"}, []string{"fail: Redis is full"}},
 		"too small for the events":     {[]string{"appendonly yes", "maxmemory 100mb"}, []string{"warn: Events may take"}},

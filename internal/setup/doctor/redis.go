@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"strconv"
 	"strings"
@@ -20,6 +22,9 @@ func Redis(ctx context.Context, client redis.UniversalClient, namespace string, 
 	if err == nil {
 		err = node.Ping(ctx).Err()
 	}
+	if redis.IsPermissionError(err) { // RedisCommands names the command
+		node, err = cmp.Or(node, client), nil
+	}
 	if err != nil {
 		return []Finding{{Fail, "redis", "Redis does not answer: " + err.Error(), connectionFix(err)}}, false
 	}
@@ -32,6 +37,12 @@ func Redis(ctx context.Context, client redis.UniversalClient, namespace string, 
 		findings = append(findings, Finding{Fail, "redis", "This Redis is version " + version + ", and 6.2 or later is needed", "Upgrade it, or use another Redis."})
 	} else if version != "" {
 		findings[0].Message += ", and is version " + version
+	}
+	if skipsVerification(client) {
+		findings = append(findings, Finding{
+			Warn, "redis", "REDIS_URL has skip_verify, so anyone on the network path could pose as Redis, and read or change the ledger",
+			"Take skip_verify out. If Redis's certificate comes from a private authority, set REDIS_CA_FILE.",
+		})
 	}
 	if info.Item("Replication", "role") == "slave" {
 		findings = append(findings, Finding{Fail, "redis", "This Redis is a replica", "Point REDIS_URL at the primary, or use REDIS_MODE=sentinel."})
@@ -99,7 +110,7 @@ func primary(ctx context.Context, client redis.UniversalClient, namespace string
 }
 
 func durability(info *redis.InfoCmd) Finding {
-	const fix = "Set `appendonly yes` and `appendfsync always`."
+	const fix = "Set `appendonly yes` and `appendfsync always`, or turn on your provider's persistence. If it has none, add a replica and back up daily."
 	replicas := info.Item("Replication", "connected_slaves")
 	switch aof := info.Item("Persistence", "aof_enabled"); {
 	case aof == "":
@@ -109,10 +120,24 @@ func durability(info *redis.InfoCmd) Finding {
 	case aof == "1":
 		return Finding{OK, "redis", "Redis is append-only (INFO does not show appendfsync, which should be `always`)", ""}
 	case replicas != "" && replicas != "0":
-		return Finding{Warn, "redis", "Redis is not append-only, so only its replicas keep the ledger", fix}
+		return Finding{Warn, "redis", "Redis is not append-only, so only its replicas keep the ledger. " + costOfLoss, fix}
 	default:
-		return Finding{Fail, "redis", "Redis is not append-only, so a restart loses refusals and operations in doubt", fix}
+		return Finding{Warn, "redis", "Redis is not append-only, so a restart can lose the ledger. " + costOfLoss, fix}
 	}
+}
+
+const costOfLoss = "What ran in the last 30 days is then restored from Stripe. Refusals, operations in doubt, notes, events and closed tasks are not, " +
+	"so a refused request could be decided again, and your team would have to look for what is still owed"
+
+func skipsVerification(client redis.UniversalClient) bool {
+	var config *tls.Config
+	switch client := client.(type) {
+	case *redis.Client:
+		config = client.Options().TLSConfig
+	case *redis.ClusterClient:
+		config = client.Options().TLSConfig
+	}
+	return config != nil && config.InsecureSkipVerify
 }
 
 func eviction(info *redis.InfoCmd) Finding {

@@ -207,3 +207,26 @@ func TestChanges_OfCallersThatWaitTogetherTakeOneRead(t *testing.T) {
 		t.Errorf("it made %d calls, %v", len(sim.Requests()), err)
 	}
 }
+
+func TestAtEnd_TakesOnlyTheSubscriptionsOwnEvent(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	sim.CancelWithComment(addSubscription(sim), false, "chargeless:K other")
+	ended := &stripe.Subscription{ID: "sub_1", Status: "canceled", EndedAt: now.Unix()}
+	if effects, listed, err := AtEnd(t.Context(), api, ended); len(effects) > 0 || listed || err != nil {
+		t.Errorf("another's event gave %v, %t, %v", effects, listed, err)
+	}
+	sim.FailNext(1, http.MethodGet, "/v1/events", answering(`{"data":[{"id":"evt_1","data":{"object":{"id":1}}}]}`))
+	if _, _, err := AtEnd(t.Context(), api, ended); !errors.Is(err, stripeapi.ErrUnexpectedAnswer) {
+		t.Errorf("one that cannot be read gave %v", err)
+	}
+}
+
+func TestSince_FailsIfTheRefundsCannotBeListed(t *testing.T) {
+	t.Parallel()
+	sim, api, now := setup(t)
+	sim.FailNext(1, http.MethodGet, "/v1/refunds", stripesim.BadGateway())
+	if effects, err := Since(t.Context(), api, now, func(int) {}); err == nil {
+		t.Errorf("got %v", effects)
+	}
+}

@@ -3,6 +3,7 @@ package redistest
 
 import (
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"os"
@@ -167,4 +168,16 @@ func FreePort(t testing.TB) int {
 	}
 	defer func() { _ = l.Close() }()
 	return l.Addr().(*net.TCPAddr).Port
+}
+
+// ManualsACL returns the user's name and the rules of the ACL in docs/redis.md, under a repository's root.
+func ManualsACL(t testing.TB, root string) []string {
+	t.Helper()
+	page, err := fs.ReadFile(os.DirFS(root), "docs/redis.md")
+	_, command, found := strings.Cut(string(page), "redis-cli ACL SETUSER ")
+	if !found {
+		t.Fatalf("docs/redis.md has no ACL (%v)", err)
+	}
+	command, _, _ = strings.Cut(command, "```")
+	return strings.Fields(strings.NewReplacer(`\`, "", "'", "").Replace(command))
 }

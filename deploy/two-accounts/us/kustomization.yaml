@@ -1,0 +1,26 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - ../../kubernetes
+
+nameSuffix: -us
+
+# In the selectors too, or each account's Service would reach the other's pods.
+labels:
+  - pairs:
+      app.kubernetes.io/instance: us
+    includeSelectors: true
+
+configMapGenerator:
+  - name: stripe-provider
+    behavior: merge
+    literals:
+      - PUBLIC_URL=https://billing-us.example.com
+      - REDIS_PREFIX=stripe-provider-us
+
+# The Secret is made outside Kustomize, so the suffix does not reach its name.
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - {op: replace, path: /spec/template/spec/containers/0/envFrom/1/secretRef/name, value: stripe-provider-us}
