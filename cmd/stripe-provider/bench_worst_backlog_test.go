@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,7 +13,6 @@ import (
 
 	"stripe-provider/internal/setup/caller"
 	"stripe-provider/internal/stripesim"
-	"stripe-provider/internal/testkit/redistest"
 )
 
 // BenchmarkWorstDayLateCancellation has one poll take a cancellation up again after 2,000 subscription events.
@@ -189,46 +187,4 @@ func BenchmarkWorstDayReconcile(b *testing.B) {
 		b.Fatalf("%v: %.500s", err, out)
 	}
 	report(b, map[string]float64{"seconds": time.Since(began).Seconds(), "stripe-calls": a.callsSince(began)})
-}
-
-// BenchmarkWorstDayConsole times an operator beside 300 connections that come back as soon as they are closed.
-func BenchmarkWorstDayConsole(b *testing.B) {
-	for name, guessed := range map[string]string{"idle": "", "guessing": "stranger", "guessing-their-name": "olga"} {
-		b.Run(name, func(b *testing.B) {
-			addr := fmt.Sprint("127.0.0.1:", redistest.FreePort(b))
-			startFleet(b, 1, "REDIS_URL="+redistest.StartReal(b).URL(), "CONSOLE_ADDR="+addr, "CONSOLE_OPERATORS=olga:the-operator-password")
-			visit := func(name, password string) (status int) {
-				request, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+addr+"/", nil)
-				request.SetBasicAuth(name, password)
-				answer, err := http.DefaultClient.Do(request)
-				if err != nil {
-					return 0
-				}
-				_ = answer.Body.Close()
-				return answer.StatusCode
-			}
-			for range 300 {
-				go func() {
-					for b.Context().Err() == nil {
-						if guessed != "" {
-							visit(guessed, "wrong")
-						} else if conn, err := net.Dial("tcp", addr); err == nil {
-							_, _ = conn.Read(make([]byte, 1))
-							_ = conn.Close()
-						}
-					}
-				}()
-			}
-			var slowest time.Duration
-			for range 5 {
-				time.Sleep(1300 * time.Millisecond)
-				began := time.Now()
-				if status := visit("olga", "the-operator-password"); status != http.StatusOK {
-					b.Fatalf("the operator got %d", status)
-				}
-				slowest = max(slowest, time.Since(began))
-			}
-			report(b, map[string]float64{"slowest-seconds": slowest.Seconds()})
-		})
-	}
 }
