@@ -116,7 +116,8 @@ func (h *Hints) Take(ctx context.Context, cursorName string) (*Turn, error) {
 	return t, err
 }
 
-// Store adds hints and, unless it is empty, replaces the cursor. It reports whether there was no room for all.
+// Store adds hints and, unless it is empty, replaces the cursor. It reports whether hints
+// older than these would find no room.
 func (t *Turn) Store(ctx context.Context, hints []Hint, cursor string, now time.Time) (full bool, err error) {
 	args := []any{
 		t.token, leaseTerm.Milliseconds(), abandonedAfter.Milliseconds(), t.most, maxIDs, now.Add(-MaxHintAge).Unix(), cursorField(t.cursorName), cursor,

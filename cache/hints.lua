@@ -4,8 +4,10 @@ local ids, ages, lease = KEYS[1], KEYS[2], KEYS[3]
 local token, term, lifetime, most, most_ids, too_old, cursor_field, cursor = unpack(ARGV, 1, 8)
 if redis.call('GET', lease) ~= token then return false end
 
+local oldest_added = math.huge
 for i = 9, #ARGV, 4 do
   local field, at, variant, id = unpack(ARGV, i, i + 3)
+  oldest_added = math.min(oldest_added, tonumber(at))
   local entries = {}
   for entry in string.gmatch(redis.call('HGET', ids, field) or '', '%S+') do
     if string.sub(entry, 1, #variant) ~= variant then entries[#entries + 1] = entry end
@@ -28,4 +30,5 @@ if cursor ~= '' then redis.call('HSET', ids, cursor_field, cursor) end
 redis.call('PEXPIRE', ids, lifetime)
 redis.call('PEXPIRE', ages, lifetime)
 redis.call('PEXPIRE', lease, term)
-return excess > 0 and 1 or 0
+-- While older hints can make room, it is not full.
+return excess > 0 and tonumber(redis.call('ZRANGE', ages, 0, 0, 'WITHSCORES')[2]) >= oldest_added and 1 or 0

@@ -51,6 +51,8 @@ func TestHints(t *testing.T) {
 	store(true, Hint{"old", "", "5", ago(3)}, Hint{"new", "", "6", now})
 	want("old")
 	want("new", "6")
+	store(false, Hint{"newer than one", "", "7", now.Add(-time.Hour)})
+	want("common")
 	for _, had := range []bool{true, false} {
 		if dropped, err := hints.Drop(ctx, "new"); err != nil || dropped != had {
 			t.Errorf("dropped: %t, %v", dropped, err)

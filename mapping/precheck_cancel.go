@@ -36,8 +36,8 @@ type CancelFacts struct {
 func (o Options) CheckCancel(f CancelFacts, key string, request contract.Mutation) Precheck {
 	s := f.Subscription
 	p := Precheck{Snapshot: periodAndItems(s)}
-	p.refuseIf(ended(s), contract.AlreadyCanceled, "This subscription has already ended.")
-	if ended(s) {
+	p.refuseIf(Ended(s), contract.AlreadyCanceled, "This subscription has already ended.")
+	if Ended(s) {
 		return p
 	}
 	p.refuseIf(request.AtPeriodEnd && ending(s), contract.AlreadyCanceled, "This subscription is already set to end within its current period.")

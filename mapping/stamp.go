@@ -89,11 +89,8 @@ func stampedComment(s *stripe.Subscription, key string, request contract.Mutatio
 	return clip(strings.TrimSuffix(stamp+"\n"+strings.TrimSpace(comment(s)), "\n"), maxComment)
 }
 
-// Ended reports whether s is over for good.
-func Ended(s *stripe.Subscription) bool { return ended(s) }
-
 // Canceled reports whether s has ended, or will at the end of its period.
-func Canceled(s *stripe.Subscription) bool { return ended(s) || ending(s) }
+func Canceled(s *stripe.Subscription) bool { return Ended(s) || ending(s) }
 
 // CancelEffect is the effect on s of a cancellation that ran under key.
 func CancelEffect(s *stripe.Subscription, key string, request contract.Mutation) contract.Effect {
@@ -123,7 +120,7 @@ func CancelEffects(s *stripe.Subscription) []contract.Effect {
 	for i, stamp := range commentStamp.FindAllStringSubmatch(comment(s), -1) {
 		// Cancelling at once is final, so only the newest stamp can be of that.
 		// A period that ran out leaves the flag set, and ends at its own end.
-		atOnce := i == 0 && ended(s) && (!s.CancelAtPeriodEnd || s.EndedAt < s.CurrentPeriodEnd)
+		atOnce := i == 0 && Ended(s) && (!s.CancelAtPeriodEnd || s.EndedAt < s.CurrentPeriodEnd)
 		add(stampUnescaper.Replace(stamp[1]), stampUnescaper.Replace(stamp[2]), !atOnce)
 	}
 	return effects

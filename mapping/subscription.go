@@ -55,7 +55,7 @@ func (o Options) Subscription(s *stripe.Subscription, paid []*stripe.Invoice, pr
 	if s.CancelAt != 0 {
 		o.addIfFree(out.Attributes, "ends_at", contract.Text(time.Unix(s.CancelAt, 0).UTC().Format(time.RFC3339)))
 	}
-	if !ended(s) {
+	if !Ended(s) {
 		out.CurrentPeriodEnd = contract.Time(s.CurrentPeriodEnd)
 	}
 	if price := plan(s); price != nil {
@@ -138,7 +138,7 @@ func plainPrice(s *stripe.Subscription) *contract.Money {
 
 func phaseOf(s *stripe.Subscription) contract.Phase {
 	// Pausing collection leaves the status as it was.
-	if s.PauseCollection != nil && !ended(s) {
+	if s.PauseCollection != nil && !Ended(s) {
 		return contract.PhasePaused
 	}
 	switch s.Status {
@@ -159,14 +159,15 @@ func phaseOf(s *stripe.Subscription) contract.Phase {
 	}
 }
 
-func ended(s *stripe.Subscription) bool {
+// Ended reports whether s is over for good.
+func Ended(s *stripe.Subscription) bool {
 	return s.Status == stripe.SubscriptionStatusCanceled || s.Status == stripe.SubscriptionStatusIncompleteExpired
 }
 
 // ending reports whether s will not renew. The customer portal can set
 // cancel_at and leave the flag alone.
 func ending(s *stripe.Subscription) bool {
-	return !ended(s) && (s.CancelAtPeriodEnd || 0 < s.CancelAt && s.CancelAt <= s.CurrentPeriodEnd)
+	return !Ended(s) && (s.CancelAtPeriodEnd || 0 < s.CancelAt && s.CancelAt <= s.CurrentPeriodEnd)
 }
 
 // lastCharge passes over an invoice that no charge paid: a free one, or one

@@ -123,6 +123,12 @@ func (a *Adapter) Watch(ctx context.Context) {
 // does. It is not for outside use.
 func (a *Adapter) Machine() *idem.Machine { return a.machine }
 
+// Account is the one that the adapter reads, which follows the Checkout index. It is not for outside use.
+func (a *Adapter) Account() *Account { return a.account }
+
+// CheckoutIndex is the one that Watch keeps. It is not for outside use.
+func (a *Adapter) CheckoutIndex() *watcher.CheckoutIndex { return a.index }
+
 // Drain makes /readyz fail. Requests are still served.
 func (a *Adapter) Drain() { a.draining.Store(true) }
 

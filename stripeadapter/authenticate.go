@@ -163,7 +163,8 @@ func (l bodyLimit) read(r *http.Request) ([]byte, error) {
 func redactPath(path string) string {
 	segments := strings.Split(path, "/")
 	for i, s := range segments {
-		if s != "" && (!contract.ValidRef(s) || len(s) > 4 && strings.Trim(s, "0123456789.-") == "") {
+		merchantsOwnID := i > 0 && segments[i-1] == "customers" && s != "search" && !strings.HasPrefix(s, "cus_")
+		if s != "" && (merchantsOwnID || !contract.ValidRef(s) || len(s) > 4 && strings.Trim(s, "0123456789.-") == "") {
 			segments[i] = "*"
 		}
 	}

@@ -157,7 +157,12 @@ func TestDoor_LogsWhichPartFailed(t *testing.T) {
 	w.knock(describe, func(r *http.Request) { r.Header.Del(contract.HeaderTimestamp) })
 	w.knock(describe, func(r *http.Request) { r.Header.Set(contract.HeaderTimestamp, "1") })
 	w.knock(describe, func(r *http.Request) { r.Host = "adapter:8080" })
-	for _, want := range []string{`"missing header:`, `"clock:`, `"digest:`, "host adapter:8080, path /v1/describe"} {
+	for _, customer := range []string{"cus_1", "jane.doe"} {
+		w.knock(caller.Request{Method: "GET", Path: "/v1/customers/" + customer + "/transactions"}, func(r *http.Request) { r.Host = "adapter:8080" })
+	}
+	for _, want := range []string{
+		`"missing header:`, `"clock:`, `"digest:`, "host adapter:8080, path /v1/describe", "/v1/customers/cus_1/transactions", "/v1/customers/*/transactions",
+	} {
 		if !strings.Contains(w.logged(), want) {
 			t.Errorf("the log lacks %s:\n%s", want, w.logged())
 		}

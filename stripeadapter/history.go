@@ -76,7 +76,7 @@ func (a *Adapter) searchHistory(ctx context.Context, customer string) ([]*stripe
 	); err != nil {
 		return nil, err
 	}
-	charges = append(reversed, ownedBy(customer, charges)...)
+	charges = slices.Concat(reversed, ownedBy(customer, charges))
 
 	// A charge that Search does not show has no refunds but those just listed.
 	unindexed := map[string]*stripe.Charge{}

@@ -2,7 +2,6 @@ package stripeadapter
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"time"
 
@@ -37,16 +36,12 @@ var oneItem = stripeapi.Span{Limit: 1}
 // expansion needs permission to read what it expands. It changes nothing.
 func (a *Account) Survey(ctx context.Context) Survey {
 	var s Survey
-	customers, err := a.api.Customers("").Page(ctx, oneItem)
+	err := tryPage(ctx, a.api.Customers(""))
 	s.require("Customers", "finding and reading customers", err)
 	if err != nil && !permissionDenied(s.Probes[0]) {
 		return s
 	}
-	if customers.LastResponse != nil {
-		if theirs, err := http.ParseTime(customers.LastResponse.Header.Get("Date")); err == nil {
-			s.Skew = time.Since(theirs).Truncate(time.Second)
-		}
-	}
+	s.Skew = a.api.Skew()
 	a.probeReads(ctx, &s)
 	a.probeSearches(ctx, &s)
 	if slices.ContainsFunc(s.Probes, permissionDenied) {

@@ -10,7 +10,6 @@ import (
 	"stripe-provider/internal/inbox"
 	"stripe-provider/internal/printable"
 	"stripe-provider/internal/server"
-	"stripe-provider/internal/watcher"
 	"stripe-provider/mapping"
 )
 
@@ -48,7 +47,7 @@ func eraseCommand() *cobra.Command {
 			done.Masked, err = p.Actions.MaskEmail(ctx, emails[0])
 		}
 		if err == nil {
-			done.HintDropped, err = watcher.NewCheckoutIndex(p.Ledger, p.Account.Client(), mapping.Options{}).Forget(ctx, emails[0])
+			done.HintDropped, err = p.Adapter.CheckoutIndex().Forget(ctx, emails[0])
 		}
 		switch {
 		case err != nil:
@@ -77,6 +76,6 @@ func (e erasure) write(w io.Writer, retentionDays int) {
 	if len(e.Mentions) > 0 {
 		fmt.Fprintf(w, "These events mention the address, but it is not their requester's, so they stay until they expire: %s\n", printable.Line(strings.Join(e.Mentions, ", ")))
 	}
-	fmt.Fprintf(w, "The erased bytes can stay in Redis's files until EVENTS_RETENTION (%d days) has passed, and in your backups for as long as you keep those.\n"+
-		"Stripe and Chargeless keep their own copies.\n", retentionDays)
+	fmt.Fprintf(w, "The erased bytes can stay in Redis's files until EVENTS_RETENTION (%d days) has passed and Redis has then rewritten them (BGREWRITEAOF).\n"+
+		"They stay in your backups for as long as you keep those. Stripe and Chargeless keep their own copies.\n", retentionDays)
 }

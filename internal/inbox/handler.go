@@ -41,8 +41,9 @@ type delivery struct {
 	status    int
 	answer    *contract.Error
 	cause     error
-	// stale means that it had no signature or no fresh timestamp, as a scanner's would.
-	stale bool
+	// toCheck is what would be at fault if Chargeless had sent this rejected delivery. It is
+	// empty for one with no signature or no fresh timestamp, as a scanner's would be.
+	toCheck string
 }
 
 // ServeHTTP stores a well-signed delivery, whatever it holds, and then answers 200.
@@ -72,8 +73,8 @@ func (in *Inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if in.config.OnDelivery != nil {
 		in.config.OnDelivery(d.eventType.label(), d.result)
 	}
-	if d.result == Rejected && !d.stale && in.config.OnWrongSignature != nil {
-		in.config.OnWrongSignature("EVENTS_SECRET")
+	if d.toCheck != "" && in.config.OnWrongSignature != nil {
+		in.config.OnWrongSignature(d.toCheck)
 	}
 }
 
@@ -81,9 +82,7 @@ func (in *Inbox) receive(w http.ResponseWriter, r *http.Request) delivery {
 	now := in.config.Now()
 	signature := cmp.Or(r.Header.Get(contract.HeaderSignature), r.Header.Get(contract.HeaderSignaturePrevious))
 	if err := contract.CheckFresh(r.Header.Get(contract.HeaderTimestamp), signature, now); err != nil {
-		d := unauthorized(err)
-		d.stale = true
-		return d
+		return unauthorized(err)
 	}
 	if r.ContentLength > maxBodyBytes {
 		return tooLarge()
@@ -96,7 +95,9 @@ func (in *Inbox) receive(w http.ResponseWriter, r *http.Request) delivery {
 		return delivery{}.unavailable(Failed, "The body did not arrive whole.", err)
 	}
 	if err := contract.VerifyEvent(r.Header, body, in.config.Secrets, now); err != nil {
-		return unauthorized(err)
+		d := unauthorized(err)
+		d.toCheck = "EVENTS_SECRET"
+		return d
 	}
 	return in.storeEvent(r.Context(), body)
 }
@@ -132,7 +133,7 @@ func (in *Inbox) storeEvent(ctx context.Context, body []byte) delivery {
 
 func tooLarge() delivery {
 	answer := contract.Errorf(contract.InvalidRequest, "The body is larger than 2 MiB.")
-	return delivery{result: Rejected, status: http.StatusRequestEntityTooLarge, answer: answer, cause: answer}
+	return delivery{result: Rejected, status: http.StatusRequestEntityTooLarge, answer: answer, cause: answer, toCheck: "whether an event was over 2 MiB"}
 }
 
 func unauthorized(cause error) delivery {

@@ -41,7 +41,7 @@ func (p *Parts) onChange(change idem.Change, r idem.Record) {
 		p.Alerts.Raise(a)
 	}
 	if change == idem.Moved && r.Refusal != nil && r.Refusal.Code == contract.DailyLimit {
-		p.Alerts.Raise(p.limitAlert("spent", r.Request.Amount.Currency, p.Ledger.Now(),
+		p.Alerts.Raise(p.limitAlert("refused", r.Request.Amount.Currency, p.Ledger.Now(),
 			"The daily refund limit has refused a refund of "+mapping.FormatMoney(r.Request.Amount)+". Each one that does not fit becomes a task for your team."))
 	}
 }

@@ -16,7 +16,12 @@ import (
 
 // What deploy/prometheus/alerts.yaml finds in the metrics also reaches the webhook, at the same thresholds.
 
-const conditionsEvery = 10 * time.Second
+const (
+	conditionsEvery = 10 * time.Second
+	// replicasAgreeWithin makes one alert of several replicas'. Were it longer than a condition
+	// must last, it would silence the next time that the condition holds.
+	replicasAgreeWithin = 10 * time.Minute
+)
 
 // conditionMonitor alerts once for each time that a condition has lasted long enough.
 type conditionMonitor struct {
@@ -35,6 +40,9 @@ func (p *Parts) monitorConditions(ctx context.Context) {
 func (m *conditionMonitor) check(ctx context.Context, now time.Time) error {
 	m.now = now
 	m.checkTraffic()
+	// Requests that are rejected for their timestamp count as neither errors nor wrong signatures.
+	m.when(m.Account.Client().Skew().Abs() > time.Minute, 0, "clock",
+		"This server's clock is over a minute from Stripe's. At five minutes, all of Chargeless's requests are rejected for good. Turn on NTP, and run: stripe-provider doctor")
 	status, err := m.Ledger.Status(ctx)
 	if err != nil { // redisMonitor says so, and the other conditions stand as they were
 		return nil //nolint:nilerr // As above.
@@ -54,7 +62,7 @@ func (m *conditionMonitor) when(holds bool, lasting time.Duration, id, text stri
 		m.when(holds, lasting, id, text)
 	case !since.IsZero() && m.now.Sub(since) >= lasting:
 		m.since[id] = time.Time{}
-		m.Alerts.Raise(alert.Alert{ID: id, Text: text, Repeat: 6 * time.Hour})
+		m.Alerts.Raise(alert.Alert{ID: id, Text: text, Repeat: replicasAgreeWithin})
 	}
 }
 

@@ -22,6 +22,7 @@ import (
 	"stripe-provider/internal/stripesim"
 	"stripe-provider/internal/testkit"
 	"stripe-provider/internal/watcher"
+	"stripe-provider/mapping"
 	"stripe-provider/stripeadapter"
 )
 
@@ -111,12 +112,16 @@ func TestConditions_DailyLimit(t *testing.T) {
 	p.refund(200)
 	p.after(time.Minute, "limit of 10.00 USD is spent")
 	p.refund(1)
+	p.after(0, "has refused a refund of 0.01")
+	p.refund(1)
 	p.after(time.Hour)
 
 	p.after(24 * time.Hour)
 	p.refund(1001)
 	p.refund(1002)
 	p.after(0, "has refused a refund of 10.0")
+	p.refund(1000)
+	p.after(0, "is spent")
 }
 
 func TestConditions_ALongPause(t *testing.T) {
@@ -175,6 +180,12 @@ func TestConditions_SustainedErrorsAndSlowReads(t *testing.T) {
 			minutes(16, 6)
 			p.after(0, tc.alert...)
 			minutes(30, 6)
+
+			p.monitors[0].overload.sustained = map[bool]time.Time{true: p.Now()}[tc.overloaded]
+			minutes(11, 0)
+			p.Advance(trafficMinutes * time.Minute)
+			minutes(16, 6)
+			p.after(0, tc.alert...)
 		})
 	}
 }
@@ -211,6 +222,47 @@ func TestConditions_WrongSignatures(t *testing.T) {
 		wrong(0, "/v1/describe")
 	}
 	p.after(time.Minute)
+}
+
+func TestConditions_EventsThatAreTooLarge(t *testing.T) {
+	t.Parallel()
+	p, body := buildPair(t).rebuild(), make([]byte, 2<<20+1)
+	for range enoughRejections {
+		p.post("/webhooks/chargeless", body, func(h http.Header) { contract.SignEvent(h, body, "srwh_1", p.Now()) })
+	}
+	p.after(0, "Check whether an event was over 2 MiB.")
+}
+
+func TestConditions_AClockThatIsWrong(t *testing.T) {
+	t.Parallel()
+	for ahead, want := range map[time.Duration][]string{10 * time.Second: nil, 6 * time.Minute: {"clock"}, -6 * time.Minute: {"clock"}} {
+		var p *idlePair
+		stripe := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Date", time.Now().Add(ahead).UTC().Format(http.TimeFormat))
+			p.Sim.ServeHTTP(w, r)
+		}))
+		t.Cleanup(stripe.Close)
+		p = buildPair(t, func(cfg *Config) { cfg.Account.BaseURL = stripe.URL })
+		p.rebuild().after(0, want...)
+		p.after(time.Hour)
+	}
+}
+
+func TestCheckoutIndex_DoesNotBringBackAnErasedHint(t *testing.T) {
+	t.Parallel()
+	p := buildPair(t, func(cfg *Config) {
+		cfg.Account.Mapping = mapping.Options{GuestCharges: true, OrderRefSources: []mapping.OrderSource{mapping.FromReceiptNumber}}
+	})
+	p.Sim.AddGuestOrder("Ann@example.com", stripesim.Charge{Created: p.Ago(5 * time.Hour)})
+	index := p.monitors[0].Adapter.CheckoutIndex()
+	for _, want := range []bool{true, false} {
+		_, err := index.Step(t.Context())
+		p.Must(err)
+		if had, err := index.Forget(t.Context(), "ann@example.com"); err != nil || had != want {
+			t.Errorf("it had the hint: %t, %v", had, err)
+		}
+		p.Advance(watcher.SweepEvery)
+	}
 }
 
 func TestConditions_OfTheLedgerAndTheInbox(t *testing.T) {

@@ -61,10 +61,10 @@ func Build(cfg Config) *Parts {
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
 	redis, namespace := cfg.Ledger.Redis, cfg.Ledger.Namespace
 	p := &Parts{metrics: newMetrics()}
-	p.Alerts = alert.New(alert.Config{Redis: redis, Namespace: namespace, URL: cfg.AlertURL, ConsoleURL: cfg.Console.URL, Log: cfg.Log})
+	p.Alerts = alert.New(alert.Config{Redis: redis, Namespace: namespace, URL: cfg.AlertURL, ConsoleURL: cfg.Console.URL, Log: cfg.Log, Now: cfg.Ledger.Now})
 	cfg.Account.OnCall, cfg.Account.OnDenied = p.onCall, p.onDenied
 	cfg.Ledger.Notify, cfg.Ledger.OnIncident = p.onChange, p.onIncident
-	p.Account, p.Ledger = stripeadapter.NewAccount(cfg.Account), idem.NewLedger(cfg.Ledger)
+	p.Ledger = idem.NewLedger(cfg.Ledger)
 
 	cfg.Inbox.Redis, cfg.Inbox.Namespace, cfg.Inbox.Log = redis, namespace, cfg.Log
 	cfg.Inbox.Alerts, cfg.Inbox.OnDelivery, cfg.Inbox.OnWrongSignature = p.Alerts, p.metrics.delivery, p.rejections.add
@@ -73,10 +73,10 @@ func Build(cfg Config) *Parts {
 		cfg.Adapter.Events = p.Inbox
 	}
 
-	cfg.Adapter.Account, cfg.Adapter.Ledger = p.Account, p.Ledger
+	cfg.Adapter.Account, cfg.Adapter.Ledger = stripeadapter.NewAccount(cfg.Account), p.Ledger
 	cfg.Adapter.Log, cfg.Adapter.OnRequest, cfg.Adapter.OnWrongSignature = cfg.Log, p.onRequest, p.rejections.add
 	p.Adapter = stripeadapter.New(cfg.Adapter)
-	p.Machine, p.Actions = p.Adapter.Machine(), audit.New(p.Ledger)
+	p.Account, p.Machine, p.Actions = p.Adapter.Account(), p.Adapter.Machine(), audit.New(p.Ledger)
 	p.Tasks = tasks.New(tasks.Config{Ledger: p.Ledger, Account: p.Account, Mapping: cfg.Account.Mapping, Inbox: p.Inbox, Actions: p.Actions})
 	p.Finder = lookup.New(lookup.Config{
 		Ledger: p.Ledger, Inbox: p.Inbox, Actions: p.Actions, Tasks: p.Tasks,

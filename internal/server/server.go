@@ -50,11 +50,9 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	// The index also serves the find command, so it is kept without a console too.
 	work := []func(context.Context){
 		p.Adapter.Watch, p.publishBlockers, p.monitorConditions,
+		p.Inbox.Run, // even without a secret, so that events from before still expire
 		func(ctx context.Context) { p.Finder.Run(ctx, cfg.Log) },
 		func(ctx context.Context) { p.Tasks.Run(ctx, p.Alerts, cfg.Log) },
-	}
-	if cfg.receivesEvents() {
-		work = append(work, p.Inbox.Run)
 	}
 	if cfg.ReconcileEvery > 0 {
 		work = append(work, p.keepReconciling)

@@ -160,6 +160,27 @@ func TestServer_FollowsTasksAndShowsARefusedAPIKey(t *testing.T) {
 	})
 }
 
+func TestServer_ExpiresEventsAfterTheyAreTurnedOff(t *testing.T) {
+	t.Parallel()
+	p, body := buildPair(t), []byte(`{"id":"e1","type":"ping"}`)
+	p.post("/webhooks/chargeless", body, func(h http.Header) { contract.SignEvent(h, body, "srwh_1", p.Now()) })
+	cfg := p.monitors[0].cfg
+	held := func() int64 { return cfg.Ledger.Redis.XLen(t.Context(), "{test}:events:stream").Val() }
+	if held() != 1 {
+		t.Fatal("the event was not stored")
+	}
+	cfg.ListenAddr, cfg.AdminAddr, cfg.Inbox.Secrets = "127.0.0.1:0", "127.0.0.1:0", nil
+	cfg.Inbox.Now = func() time.Time { return time.Now().AddDate(0, 0, 31) }
+	s, err := Start(t.Context(), cfg)
+	p.Must(err)
+	t.Cleanup(func() { _ = s.Wait(t.Context()) })
+	for deadline := time.Now().Add(time.Minute); held() > 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the event is still held")
+		}
+	}
+}
+
 func TestMetrics(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)

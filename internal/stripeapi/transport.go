@@ -99,7 +99,11 @@ type transport struct {
 	onCall    func(endpoint string, status int, took time.Duration)
 	// waiting is the reads that have not left yet, by URL.
 	waiting singleflight.Group
+	skew    atomic.Int64
 }
+
+// Skew is how far our clock was ahead of Stripe's at its latest answer, to the second.
+func (c *Client) Skew() time.Duration { return time.Duration(c.transport.skew.Load()) }
 
 func (t *transport) RoundTrip(r *http.Request) (answer *http.Response, err error) {
 	calls := callsOf(r.Context())
@@ -154,6 +158,9 @@ func (t *transport) send(r *http.Request, leaving func()) (*http.Response, error
 	}
 	if err != nil {
 		return nil, err
+	}
+	if theirs, err := http.ParseTime(answer.Header.Get("Date")); err == nil {
+		t.skew.Store(int64(time.Since(theirs).Truncate(time.Second)))
 	}
 	answer.Body = &boundedBody{ReadCloser: answer.Body}
 	return answer, nil

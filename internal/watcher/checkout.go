@@ -131,7 +131,7 @@ func (t *indexTurn) readOlder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	full, err := t.store(ctx, page.Data)
+	full, err := t.store(ctx, t.opts, page.Data)
 	if err != nil {
 		return err
 	}
@@ -144,13 +144,15 @@ func (t *indexTurn) readOlder(ctx context.Context) error {
 // follow goes by events, since a session can be completed a day after it was made.
 func (t *indexTurn) follow(ctx context.Context) error {
 	err := t.completions().Scan(ctx, stripeapi.Span{From: t.Followed.Add(-sweepOverlap).Unix()}, func(events []*stripeapi.Event) error {
-		_, err := t.store(ctx, sessionsOf(events))
+		_, err := t.store(ctx, t.opts, sessionsOf(events))
 		return err
 	})
 	if from := t.ReceiptsFrom; err == nil && from != 0 { // no event tells of a receipt
 		t.ReceiptsFrom = 0
+		ordersOnly := t.opts
+		ordersOnly.GuestCharges = false // or an email's hint would come back after an erasure
 		err = t.sessions().Scan(ctx, stripeapi.Span{From: from}, func(sessions []*stripe.CheckoutSession) error {
-			_, err := t.store(ctx, sessions)
+			_, err := t.store(ctx, ordersOnly, sessions)
 			return err
 		})
 		if err != nil {
@@ -163,19 +165,19 @@ func (t *indexTurn) follow(ctx context.Context) error {
 	return err
 }
 
-func (t *indexTurn) store(ctx context.Context, sessions []*stripe.CheckoutSession) (full bool, err error) {
+func (t *indexTurn) store(ctx context.Context, opts mapping.Options, sessions []*stripe.CheckoutSession) (full bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var hints []cache.Hint
 	for _, s := range sessions {
 		made := time.Unix(s.Created, 0)
-		for hint, variant := range t.opts.Hints(s) {
+		for hint, variant := range opts.Hints(s) {
 			hints = append(hints, cache.Hint{Text: string(hint), Variant: variant, ID: s.ID, At: made})
 		}
 		// An event does not show the charge, so its session is read once whatever its age.
 		charge := mapping.ChargeOfSession(s)
 		unseen := charge == nil && !expanded(s)
-		if t.opts.AwaitsReceipt(s) && (unseen || charge != nil && t.began.Sub(time.Unix(charge.Created, 0)) < receiptWait) {
+		if opts.AwaitsReceipt(s) && (unseen || charge != nil && t.began.Sub(time.Unix(charge.Created, 0)) < receiptWait) {
 			t.ReceiptsFrom = min(cmp.Or(t.ReceiptsFrom, s.Created), s.Created)
 		}
 	}

@@ -153,7 +153,7 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case d.sso == nil:
 		http.Error(w, "Sign in with your name and password for stripe-provider's console.", http.StatusUnauthorized)
 	case signedIn:
-		d.sso.notAdmitted(who).write(d.console, w, r)
+		d.sso.notAdmitted(who).write(d.console, w)
 	default:
 		d.sso.askToSignIn(w, r, hasPasswords)
 	}

@@ -13,7 +13,7 @@ type gate struct {
 	KeepsPage, Refresh bool
 }
 
-func (g gate) write(c *console, w http.ResponseWriter, _ *http.Request) {
+func (g gate) write(c *console, w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	if g.Refresh {
 		w.Header().Set("Refresh", "0; url="+g.Link)
@@ -49,5 +49,5 @@ func (s *signOn) askToSignIn(w http.ResponseWriter, r *http.Request, hasPassword
 		http.Redirect(w, r, g.Link, http.StatusFound)
 		return
 	}
-	g.write(s.console, w, r)
+	g.write(s.console, w)
 }

@@ -82,7 +82,7 @@ func (s *signOn) routes() http.Handler {
 	mux.HandleFunc("GET /auth/callback", s.callback)
 	mux.HandleFunc("POST /auth/sign-out", func(w http.ResponseWriter, r *http.Request) {
 		http.SetCookie(w, s.cookie(sessionCookie, "", -time.Second))
-		s.gate(http.StatusOK, "You are signed out", "You may still be signed in at your identity provider.", "/").write(s.console, w, r)
+		s.gate(http.StatusOK, "You are signed out", "You may still be signed in at your identity provider.", "/").write(s.console, w)
 	})
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
 	return mux
@@ -169,8 +169,8 @@ func (s *signOn) signIn(w http.ResponseWriter, r *http.Request) {
 		err = setCookie(s, w, attemptCookie+state, a, attemptLasts)
 	}
 	if err != nil {
-		s.Log.WarnContext(r.Context(), "console: a sign-in failed", "cause", err.Error())
-		s.gate(http.StatusServiceUnavailable, "Signing in is not possible now", "The identity provider cannot be reached. The commands still work.", a.Return).write(s.console, w, r)
+		s.logFailure(r, err.Error())
+		s.gate(http.StatusServiceUnavailable, "Signing in is not possible now", "The identity provider cannot be reached. The commands still work.", a.Return).write(s.console, w)
 		return
 	}
 	options := []oauth2.AuthCodeOption{oidc.Nonce(a.Nonce), oauth2.S256ChallengeOption(a.Verifier)}
@@ -184,7 +184,8 @@ func (s *signOn) callback(w http.ResponseWriter, r *http.Request) {
 	name := attemptCookie + r.URL.Query().Get("state")
 	a := readCookie[attempt](s, r, name)
 	if s.Finder.Now().Unix() >= a.Ends {
-		s.gate(http.StatusBadRequest, "You are not signed in", "This sign-in did not begin in this browser, was used already, or took over ten minutes.", "/").write(s.console, w, r)
+		s.logFailure(r, "its state is unknown, used or too old")
+		s.gate(http.StatusBadRequest, "You are not signed in", "This sign-in did not begin in this browser, was used already, or took over ten minutes.", "/").write(s.console, w)
 		return
 	}
 	http.SetCookie(w, s.cookie(name, "", -time.Second))
@@ -196,15 +197,19 @@ func (s *signOn) callback(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case err != nil:
-		s.Log.WarnContext(r.Context(), "console: a sign-in failed", "cause", fmt.Sprintf("%.300s", err.Error()), "remote_addr", r.RemoteAddr)
-		s.gate(http.StatusForbidden, "You are not signed in", "The identity provider did not confirm who you are. The server's log says why.", a.Return).write(s.console, w, r)
+		s.logFailure(r, err.Error())
+		s.gate(http.StatusForbidden, "You are not signed in", "The identity provider did not confirm who you are. The server's log says why.", a.Return).write(s.console, w)
 	case !admitted:
-		s.Log.WarnContext(r.Context(), "console: a sign-in failed", "cause", "they are on neither list", "by", who.name())
-		s.notAdmitted(who).write(s.console, w, r)
+		s.logFailure(r, who.name()+" is on neither list")
+		s.notAdmitted(who).write(s.console, w)
 	default:
 		s.Log.InfoContext(r.Context(), "console sign-in", "by", who.name())
 		http.Redirect(w, r, s.address(a.Return), http.StatusSeeOther)
 	}
+}
+
+func (s *signOn) logFailure(r *http.Request, cause string) {
+	s.Log.WarnContext(r.Context(), "console: a sign-in failed", "cause", fmt.Sprintf("%.300s", cause), "remote_addr", r.RemoteAddr)
 }
 
 // identify exchanges the code, and checks the ID token that it gives.

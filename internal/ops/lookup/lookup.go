@@ -13,7 +13,6 @@ import (
 	"stripe-provider/internal/ops/audit"
 	"stripe-provider/internal/ops/tasks"
 	"stripe-provider/internal/stripeapi"
-	"stripe-provider/internal/watcher"
 	"stripe-provider/mapping"
 	"stripe-provider/stripeadapter"
 )
@@ -45,7 +44,6 @@ type Finder struct {
 // New returns a Finder. It does not connect.
 func New(cfg Config) *Finder {
 	ledgerCfg := cfg.Ledger.Config()
-	cfg.Account = cfg.Account.WithHints(watcher.NewCheckoutIndex(cfg.Ledger, cfg.Account.Client(), cfg.Mapping).Sessions)
 	return &Finder{cfg: cfg, ledgerCfg: ledgerCfg, redis: ledgerCfg.Redis, ledger: cfg.Ledger, inbox: cfg.Inbox, actions: cfg.Actions, stripe: cfg.Account.Client()}
 }
 

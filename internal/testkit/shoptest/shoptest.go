@@ -88,7 +88,7 @@ func OpenOn(t testing.TB, redis *redistest.Server, settings ...func(*mapping.Opt
 	})
 	server := httptest.NewServer(s.adapter)
 	t.Cleanup(server.Close)
-	s.url, s.Machine = server.URL, s.adapter.Machine()
+	s.url, s.Account, s.Machine = server.URL, s.adapter.Account(), s.adapter.Machine()
 	s.rebuild()
 	return s
 }
