@@ -60,7 +60,7 @@ func Ledger(ctx context.Context, ledger *idem.Ledger) []Finding {
 		_, err = ledger.Get(ctx, "doctor:no-such-key")
 	}
 	if err != nil && !errors.Is(err, idem.ErrRebuilding) {
-		return []Finding{{Fail, "ledger", err.Error(), "See that this Redis takes writes, and that its user may run scripts on every key under REDIS_PREFIX."}}
+		return []Finding{{Fail, "ledger", err.Error(), "See that this Redis takes writes, and that its user may run scripts on every Redis key under REDIS_PREFIX."}}
 	}
 	findings := []Finding{{OK, "ledger", "The ledger is complete", ""}}
 	if status.CatchingUp {
@@ -79,7 +79,7 @@ func Ledger(ctx context.Context, ledger *idem.Ledger) []Finding {
 	}
 	stuck, err := ledger.InDoubt(ctx)
 	if err != nil {
-		return append(findings, Finding{Warn, "ledger", "The keys in doubt could not be read: " + err.Error(), "Run doctor again."})
+		return append(findings, Finding{Warn, "ledger", "The operations in doubt could not be read: " + err.Error(), "Run doctor again."})
 	}
 	stuck = slices.DeleteFunc(stuck, func(r idem.Record) bool { return !r.Stuck() })
 	if len(stuck) > 0 {

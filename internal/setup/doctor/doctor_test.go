@@ -115,7 +115,7 @@ func TestStripe_ANewPermissionIsRequiredOnlyByItsSetting(t *testing.T) {
 	findings = Stripe(t.Context(), accountOn(t, sim, mapping.Options{
 		CreditNotes: true, OpenInvoices: mapping.VoidOpenInvoices, ConnectRefunds: mapping.PlatformPays,
 	}))
-	wantTrouble(t, findings, "fail: The key cannot read Invoice items", "set Credit notes to Write")
+	wantTrouble(t, findings, "fail: The API key cannot read Invoice items", "set Credit notes to Write")
 	if !Failed(findings) || !strings.Contains(fmt.Sprint(findings), "Write on: Charges and Refunds, Subscriptions, Invoices, Credit notes") {
 		t.Errorf("got %v", findings)
 	}

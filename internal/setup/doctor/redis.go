@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -20,10 +19,9 @@ func Redis(ctx context.Context, client redis.UniversalClient, namespace string, 
 	defer cancel()
 	node, err := primary(ctx, client, namespace)
 	if err == nil {
-		err = node.Ping(ctx).Err()
-	}
-	if redis.IsPermissionError(err) { // RedisCommands names the command
-		node, err = cmp.Or(node, client), nil
+		if err = node.Ping(ctx).Err(); redis.IsPermissionError(err) { // RedisCommands names the command
+			err = nil
+		}
 	}
 	if err != nil {
 		return []Finding{{Fail, "redis", "Redis does not answer: " + err.Error(), connectionFix(err)}}, false
@@ -86,6 +84,8 @@ func redisClock(ctx context.Context, node redis.UniversalClient) Finding {
 func connectionFix(err error) string {
 	// By text, since go-redis does not wrap the error in every mode.
 	switch text := err.Error(); {
+	case strings.Contains(text, "NOPERM"):
+		return "On a Cluster, allow the Redis user CLUSTER SLOTS and COMMAND too."
 	case strings.Contains(text, "x509: certificate signed by unknown authority"):
 		return "Set REDIS_CA_FILE to the certificate of the authority that signed this Redis's."
 	case strings.Contains(text, "x509: "):

@@ -28,7 +28,7 @@ var redisCommands = map[string]int{
 func RedisCommands(ctx context.Context, client redis.UniversalClient, namespace string) Finding {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	const fix = "Allow them, on every key that starts with the ledger's name. docs/redis.md has an ACL to paste."
+	const fix = "Allow them, on every Redis key that starts with the ledger's name. docs/redis.md has an ACL to paste."
 	node, err := primary(ctx, client, namespace)
 	var lacking []string
 	if err == nil {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -86,6 +87,17 @@ func TestRedisCommands_NamesWhatTheUserLacksAndChangesNothing(t *testing.T) {
 			t.Errorf("%s: %d keys were written", rules, keys)
 		}
 	}
+}
+
+func TestRedis_NamesWhatAClustersUserLacks(t *testing.T) {
+	t.Parallel()
+	server := redistest.StartReal(t, "cluster-enabled yes", fmt.Sprint("cluster-port ", redistest.FreePort(t)), "user "+strings.Join(redistest.ManualsACL(t, repository), " "))
+	client, err := redisconn.Open("redis://stripe-provider:PASSWORD@"+server.Addr, redisconn.Cluster, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	findings, _ := Redis(t.Context(), client, "{stripe-provider:live}", 0)
+	wantTrouble(t, findings, "allow the Redis user CLUSTER SLOTS")
 }
 
 func TestSkipVerifyIsSeenInEveryMode(t *testing.T) {

@@ -45,7 +45,7 @@ func Stripe(ctx context.Context, account *stripeadapter.Account) []Finding {
 
 	findings := append(permissions(probed), Finding{
 		Note, "stripe", "Write permissions cannot be probed without writing",
-		"See that the key has Write on: " + strings.Join(probed.Writes, ", ") + ". In a sandbox, `check --sandbox` proves the first two.",
+		"See that the API key has Write on: " + strings.Join(probed.Writes, ", ") + ". In a sandbox, `check --sandbox` proves the first two.",
 	})
 	if probed.Search {
 		findings = append(findings, Finding{OK, "search", "The account has Search", ""})
@@ -82,7 +82,7 @@ func permissions(probed stripeadapter.Survey) []Finding {
 			if !named[permission] {
 				named[permission] = true
 				findings = append(findings, Finding{
-					level, "stripe", "The key cannot read " + permission + " (" + f.Cause + ")" + consequence,
+					level, "stripe", "The API key cannot read " + permission + " (" + f.Cause + ")" + consequence,
 					"In the Dashboard, under Developers → API keys, edit the key and set " + permission + " to " + access + ".",
 				})
 			}

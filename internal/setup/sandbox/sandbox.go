@@ -174,11 +174,11 @@ func explain(ctx context.Context, err error) error {
 	case !answered:
 		return failure
 	case stripeErr.HTTPStatusCode == http.StatusUnauthorized:
-		return errors.New("the key is not valid, or has expired")
+		return errors.New("the API key is not valid, or has expired")
 	case stripeErr.Code == stripe.ErrorCodeAccountInvalid:
-		return errors.New("the key has no access to the connected account")
+		return errors.New("the API key has no access to the connected account")
 	case failure.Right != "":
-		return fmt.Errorf("the key lacks the permission %s; grant it, or seed with a secret test key", failure.Right)
+		return fmt.Errorf("the API key lacks the permission %s; grant it, or seed with a secret test key", failure.Right)
 	default:
 		return fmt.Errorf("status %d from Stripe, code %q, request %s", stripeErr.HTTPStatusCode, stripeErr.Code, stripeErr.RequestID)
 	}

@@ -76,9 +76,9 @@ func TestSeed_Errors(t *testing.T) {
 		breakIt func(*stripesim.Sim)
 		want    string
 	}{
-		"NoPermission": {func(sim *stripesim.Sim) { sim.Deny("plan_write") }, "create the price: the key lacks the permission plan_write"},
-		"RevokedKey":   {(*stripesim.Sim).RevokeKey, "create the customer: the key is not valid"},
-		"WrongAccount": {failing("/v1/customers", stripesim.Rejected(403, "account_invalid")), "create the customer: the key has no access"},
+		"NoPermission": {func(sim *stripesim.Sim) { sim.Deny("plan_write") }, "create the price: the API key lacks the permission plan_write"},
+		"RevokedKey":   {(*stripesim.Sim).RevokeKey, "create the customer: the API key is not valid"},
+		"WrongAccount": {failing("/v1/customers", stripesim.Rejected(403, "account_invalid")), "create the customer: the API key has no access"},
 		"Refused":      {failing("/v1/subscriptions", stripesim.Refused("x")), `create the subscription: status 400 from Stripe, code "x", request req_`},
 		"NotJSON":      {failing("/v1/products", stripesim.BadGateway()), "create the product: no readable answer"},
 		"EmptyAnswer":  {failing("/v1/payment_intents", stripesim.EmptyOK()), "create the charge: the answer from Stripe was not"},

@@ -39,7 +39,7 @@ var remedies = []remedy{
 		code: codeGuest, reason: "The charge has no Stripe Customer, as with a guest in Checkout or a Payment Link.",
 		setting: "GUEST_CHARGES=by_email",
 		accepts: "The proof of identity goes to the email that the payer typed, and a guest who changes email and card has no refund history. " +
-			"The key needs Read on Checkout Sessions.",
+			"The API key needs Read on Checkout Sessions.",
 		apply: func(o *mapping.Options) bool { return choose(&o.GuestCharges, true) && choose(&o.GuestsByEmail, true) },
 	},
 	{
@@ -50,7 +50,7 @@ var remedies = []remedy{
 		apply: func(o *mapping.Options) bool { return choose(&o.ConnectRefunds, mapping.ReverseTransfer, "refuse") },
 	},
 	{
-		code: codeTransferGroup, reason: "The charge's transfer group holds a transfer, which a refund cannot reverse, or the key may not read Transfers to find out.",
+		code: codeTransferGroup, reason: "The charge's transfer group holds a transfer, which a refund cannot reverse, or the API key may not read Transfers to find out.",
 		setting: "CONNECT_REFUNDS=platform_pays",
 		accepts: "No refund of any Connect charge reverses a transfer or a fee: you pay, and the connected accounts keep their money.",
 		apply:   func(o *mapping.Options) bool { return choose(&o.ConnectRefunds, mapping.PlatformPays, "refuse") },
@@ -68,7 +68,7 @@ var remedies = []remedy{
 	{
 		code:    string(contract.OpenInvoice),
 		setting: "OPEN_INVOICES=void",
-		accepts: "An overdue invoice is voided for good, and you give up that money. The customer keeps the rest of the period, if that is at most 31 days. The key needs Write on Invoices. With keep, Stripe goes on collecting it.",
+		accepts: "An overdue invoice is voided for good, and you give up that money. The customer keeps the rest of the period, if that is at most 31 days. The API key needs Write on Invoices. With keep, Stripe goes on collecting it.",
 		apply:   func(o *mapping.Options) bool { return choose(&o.OpenInvoices, mapping.VoidOpenInvoices, "refuse") },
 	},
 	{

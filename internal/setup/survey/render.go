@@ -29,7 +29,7 @@ func (o Operation) Title() string {
 func (r Report) WriteText(w io.Writer) error {
 	var b strings.Builder
 	if charges, subscriptions := r.Tallies[0].Total, r.Tallies[1].Total; charges+subscriptions == 0 {
-		b.WriteString("This account has no paid charge and no live subscription. To survey real customers, use a live key: survey only reads.\n")
+		b.WriteString("This account has no paid charge and no live subscription. To survey real customers, use a live API key: survey only reads.\n")
 	} else {
 		fmt.Fprintf(&b, "Dry runs on the newest paid charges (%d) and live subscriptions (%d), with the present settings:\n\n", charges, subscriptions)
 		writeTallies(&b, r.Tallies)
@@ -43,7 +43,7 @@ func (r Report) WriteText(w io.Writer) error {
 		r.writeFindings(&b)
 		if r.Taxed.Count > 0 {
 			fmt.Fprintf(&b, "\nTax\n\n  %s of the charges paid an invoice with tax. A refund alone leaves the invoice and its tax as they are.\n"+
-				"  CREDIT_NOTES=true gives each such refund its credit note. The key needs Write on Credit notes.\n", r.Taxed)
+				"  CREDIT_NOTES=true gives each such refund its credit note. The API key needs Write on Credit notes.\n", r.Taxed)
 		}
 		r.writeLimits(&b)
 		if len(r.Unpriced) > 0 {
@@ -137,9 +137,9 @@ func (r Report) writeOrderRefs(b *strings.Builder) {
 		fmt.Fprintf(b, "  %s have no other number than their receipt's, which ORDER_REF_SOURCES=receipt_number would use.\n", refs.ReceiptNumbers)
 	}
 	if refs.SessionsDenied {
-		b.WriteString("  The key may not read Checkout Sessions, so an order number that is kept there is not counted.\n")
+		b.WriteString("  The API key may not read Checkout Sessions, so an order number that is kept there is not counted.\n")
 	} else if refs.Checkout.Count+refs.ReceiptNumbers.Count > 0 {
-		b.WriteString("  With ORDER_REF_SOURCES, the key needs Read on Checkout Sessions.\n")
+		b.WriteString("  With ORDER_REF_SOURCES, the API key needs Read on Checkout Sessions.\n")
 	}
 }
 

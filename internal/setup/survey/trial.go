@@ -140,7 +140,7 @@ func (t *trial) tryCancel(ctx context.Context, account *stripeadapter.Account, s
 func dryRun(ctx context.Context, account *stripeadapter.Account, request contract.Mutation) result {
 	found, err := account.Check(ctx, idem.Check{Request: request, Now: time.Now(), Sending: true})
 	if err != nil {
-		return result{outcome: Unchecked, code: codeReadFailed, message: "A read failed (" + messageOf(err) + "). `stripe-provider doctor` checks the key's permissions."}
+		return result{outcome: Unchecked, code: codeReadFailed, message: "A read failed (" + messageOf(err) + "). `stripe-provider doctor` checks the API key's permissions."}
 	}
 	if found.Refusal == nil {
 		r := result{outcome: Served}
