@@ -26,6 +26,9 @@ const (
 	openingQueueing = 500 * time.Millisecond
 )
 
+// promiseTerm outlasts any admitted work. Work that hangs must not keep others out for good.
+const promiseTerm = 20 * time.Second
+
 // Admit admits work, or fails at once. The caller must call Leave.
 func (l *Limiter) Admit(c *Caller, work Work) error {
 	l.mu.Lock()
@@ -75,6 +78,7 @@ func (l *Limiter) admit(c *Caller, work Work) (excess time.Duration) {
 	}
 	c.promised += work.Calls
 	l.promised[c.Priority] += work.Calls
+	c.lapse = time.AfterFunc(promiseTerm, func() { l.Leave(c) })
 	return 0
 }
 
@@ -84,4 +88,7 @@ func (l *Limiter) Leave(c *Caller) {
 	defer l.mu.Unlock()
 	l.promised[c.Priority] -= c.promised
 	c.promised = 0
+	if c.lapse != nil {
+		c.lapse.Stop()
+	}
 }

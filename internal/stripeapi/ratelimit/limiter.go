@@ -26,7 +26,9 @@ const (
 // Caller is one request or background job, which may make many calls.
 type Caller struct {
 	Priority Priority
-	promised int // calls admitted and not yet made; the limiter's lock guards it
+	// promised is the calls admitted and not yet made, until lapse. The limiter's lock guards both.
+	promised int
+	lapse    *time.Timer
 }
 
 // BusyError means that a call would have had to wait too long.

@@ -226,10 +226,15 @@ func TestLimiter_AdmitsAMutationThatWaitsBeforeOneThatArrives(t *testing.T) {
 		if err := <-turn; err != nil {
 			t.Error(err)
 		}
-		short, cancel := context.WithTimeout(t.Context(), time.Minute)
+		short, cancel := context.WithTimeout(t.Context(), promiseTerm/2)
 		defer cancel()
 		if l.AwaitAdmission(short, new(Caller), refund) == nil {
 			t.Error("one was admitted with no room")
+		}
+		time.Sleep(promiseTerm / 2)
+		synctest.Wait()
+		if err := l.Admit(new(Caller), refund); err != nil {
+			t.Errorf("work that hangs has kept its room: %v", err)
 		}
 	})
 }
