@@ -80,7 +80,7 @@ func (s *signOn) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /auth/sign-in", s.signIn)
 	mux.HandleFunc("GET /auth/callback", s.callback)
-	mux.HandleFunc("POST /auth/sign-out", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("POST /auth/sign-out", func(w http.ResponseWriter, _ *http.Request) {
 		http.SetCookie(w, s.cookie(sessionCookie, "", -time.Second))
 		s.gate(http.StatusOK, "You are signed out", "You may still be signed in at your identity provider.", "/").write(s.console, w)
 	})
