@@ -130,22 +130,24 @@ func subscriptionMetadata(c *stripe.Charge) map[string]string {
 	return c.Invoice.SubscriptionDetails.Metadata
 }
 
-// ChargeOfIntent returns a PaymentIntent's expanded charge, linked back to it, or nil.
+// ChargeOfIntent returns a copy of a PaymentIntent's expanded charge, linked back to it, or nil.
 func ChargeOfIntent(intent *stripe.PaymentIntent) *stripe.Charge {
 	if intent == nil || intent.LatestCharge == nil {
 		return nil
 	}
-	intent.LatestCharge.PaymentIntent = intent
-	return intent.LatestCharge
+	linked := *intent.LatestCharge
+	linked.PaymentIntent = intent
+	return &linked
 }
 
-// ChargeOfInvoice returns an invoice's expanded charge, linked back to it, or nil.
+// ChargeOfInvoice returns a copy of an invoice's expanded charge, linked back to it, or nil.
 func ChargeOfInvoice(invoice *stripe.Invoice) *stripe.Charge {
 	if invoice == nil || invoice.Charge == nil {
 		return nil
 	}
-	invoice.Charge.Invoice = invoice
-	return invoice.Charge
+	linked := *invoice.Charge
+	linked.Invoice = invoice
+	return &linked
 }
 
 // ChargeOfSession returns the expanded charge that completed a session in either mode, or nil.

@@ -52,8 +52,8 @@ func TestCustomerWhoseIDIsAnotherPathOrAGuestsNameIsHidden(t *testing.T) {
 	wantField(t, "the guest's emails", as[contract.Customer](w.getCustomer("guest."+guests)).Emails, []string{"gus@example.com"})
 }
 
+//nolint:paralleltest // Beside others, under the race detector, its long lists outlast a read's deadline.
 func TestSearchDoesNotMixUpIDsThatDifferInCapitals(t *testing.T) {
-	t.Parallel()
 	w := newWorld(t)
 	ann, other := w.Sim.AddCustomer(stripesim.Customer{ID: "ann"}), w.Sim.AddCustomer(stripesim.Customer{ID: "ANN"})
 	paid := w.Sim.AddCharge(stripesim.Charge{Customer: ann, Created: w.Ago(9 * day)})
@@ -65,8 +65,8 @@ func TestSearchDoesNotMixUpIDsThatDifferInCapitals(t *testing.T) {
 	wantField(t, "the payment is listed", slices.Contains(refsOf(as[contract.Transactions](w.listTransactions(ann)).Transactions), paid), true)
 }
 
+//nolint:paralleltest // Beside others, under the race detector, its long lists outlast a read's deadline.
 func TestNewestPaymentsAreListedInEitherOrderOfSearch(t *testing.T) {
-	t.Parallel()
 	w := newWorld(t)
 	customer := w.Sim.AddCustomer(stripesim.Customer{})
 	var paid []string
