@@ -52,7 +52,7 @@ func TestCustomerWhoseIDIsAnotherPathOrAGuestsNameIsHidden(t *testing.T) {
 	wantField(t, "the guest's emails", as[contract.Customer](w.getCustomer("guest."+guests)).Emails, []string{"gus@example.com"})
 }
 
-//nolint:paralleltest // Beside others, under the race detector, its long lists outlast a read's deadline.
+// It runs alone. Beside others, under the race detector, its long lists outlast a read's deadline.
 func TestSearchDoesNotMixUpIDsThatDifferInCapitals(t *testing.T) {
 	w := newWorld(t)
 	ann, other := w.Sim.AddCustomer(stripesim.Customer{ID: "ann"}), w.Sim.AddCustomer(stripesim.Customer{ID: "ANN"})
@@ -65,7 +65,7 @@ func TestSearchDoesNotMixUpIDsThatDifferInCapitals(t *testing.T) {
 	wantField(t, "the payment is listed", slices.Contains(refsOf(as[contract.Transactions](w.listTransactions(ann)).Transactions), paid), true)
 }
 
-//nolint:paralleltest // Beside others, under the race detector, its long lists outlast a read's deadline.
+// It runs alone. Beside others, under the race detector, its long lists outlast a read's deadline.
 func TestNewestPaymentsAreListedInEitherOrderOfSearch(t *testing.T) {
 	w := newWorld(t)
 	customer := w.Sim.AddCustomer(stripesim.Customer{})
