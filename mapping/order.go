@@ -130,24 +130,24 @@ func subscriptionMetadata(c *stripe.Charge) map[string]string {
 	return c.Invoice.SubscriptionDetails.Metadata
 }
 
-// ChargeOfIntent returns a copy of a PaymentIntent's expanded charge, linked back to it, or nil.
+// ChargeOfIntent returns a PaymentIntent's expanded charge, linked back to it, or nil.
 func ChargeOfIntent(intent *stripe.PaymentIntent) *stripe.Charge {
 	if intent == nil || intent.LatestCharge == nil {
 		return nil
 	}
-	linked := *intent.LatestCharge
-	linked.PaymentIntent = intent
-	return &linked
+	if intent.LatestCharge.PaymentIntent != intent { // one that is linked can be shared by searches side by side
+		intent.LatestCharge.PaymentIntent = intent
+	}
+	return intent.LatestCharge
 }
 
-// ChargeOfInvoice returns a copy of an invoice's expanded charge, linked back to it, or nil.
+// ChargeOfInvoice returns an invoice's expanded charge, linked back to it, or nil.
 func ChargeOfInvoice(invoice *stripe.Invoice) *stripe.Charge {
 	if invoice == nil || invoice.Charge == nil {
 		return nil
 	}
-	linked := *invoice.Charge
-	linked.Invoice = invoice
-	return &linked
+	invoice.Charge.Invoice = invoice
+	return invoice.Charge
 }
 
 // ChargeOfSession returns the expanded charge that completed a session in either mode, or nil.

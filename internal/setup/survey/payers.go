@@ -170,6 +170,7 @@ func (s sample) sessionsWithCharges() (sessions mapping.Sessions) {
 		if session := s.sessions.Of(p.Charge); session != nil {
 			linked := *session
 			linked.PaymentIntent = &stripe.PaymentIntent{LatestCharge: &stripe.Charge{ReceiptNumber: p.Charge.ReceiptNumber}}
+			linked.Invoice, linked.PaymentIntent.LatestCharge.PaymentIntent = nil, linked.PaymentIntent
 			sessions = append(sessions, &linked)
 		}
 	}
